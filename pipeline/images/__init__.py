@@ -1,0 +1,1 @@
+"""Images to superpixel hierarchies with region features."""

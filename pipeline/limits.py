@@ -1,0 +1,10 @@
+"""The largest inputs that are accepted, each set well above real use."""
+
+MAX_FILE_PIXELS = 120_000_000
+MAX_IMAGE_SIDE = 4096
+MAX_SEGMENTS = 2000
+MAX_VIEWS = 100
+MAX_FACES = 20_000_000
+MAX_VERTICES = 20_000_000
+MAX_POINTS = 100_000
+MAX_SHAPE_FILE_BYTES = 2 * 1024**3

@@ -1,0 +1,31 @@
+"""What a long job tells its user. All of it goes to stderr."""
+
+import sys
+from importlib.metadata import version
+
+from tqdm import tqdm
+
+
+def say(message: str) -> None:
+    tqdm.write(message, file=sys.stderr)
+
+
+def progress_bar(label: str, total: int, unit: str, done: int = 0, hide: bool = False) -> tqdm:
+    """A bar with the time remaining. It redraws rarely where stderr is a log file."""
+    interval = 0.2 if sys.stderr.isatty() else 30
+    return tqdm(
+        desc=label,
+        total=total,
+        initial=done,
+        unit=f" {unit}",
+        disable=hide,
+        mininterval=interval,
+        maxinterval=2 * interval,
+        smoothing=0.05,
+        dynamic_ncols=True,
+    )
+
+
+def versions(*libraries: str) -> dict[str, str]:
+    """The installed versions of hiergraph and of the named libraries."""
+    return {name: version(name) for name in ("hiergraph", *libraries)}

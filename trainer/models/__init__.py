@@ -1,0 +1,1 @@
+"""The networks, as ordinary `nn.Module`s."""

@@ -1,0 +1,90 @@
+"""The models of "Hierarchical Graph Convolutional Networks for Image Classification"."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Data
+
+from hiergraph.trainer.models.classifier import Classifier, graph_boundaries
+from hiergraph.trainer.models.gated import GatedGCN, sort_by_target
+
+
+class Embedding(nn.Module):
+    """Linear maps of the vertex features, and of each edge's distance and cues.
+
+    `edge_cues` are columns of x. With any, an edge also sees its ends' difference in each, and
+    whether it points up the tree.
+    """
+
+    def __init__(self, features: int, width: int, edge_cues: Sequence[int]) -> None:
+        super().__init__()
+        self.edge_cues = list(edge_cues)
+        self.vertex = nn.Linear(features, width)
+        self.edge = nn.Linear(len(edge_cues) + 2 if edge_cues else 1, width)
+
+    def forward(self, batch: Data) -> tuple[Tensor, Tensor, Tensor]:
+        """Vertex features, edge features, and the edges in the order of the latter."""
+        edge_index, distance = sort_by_target(batch.edge_index, batch.edge_attr)
+        edge = distance / self.vertex.in_features**0.5
+        if self.edge_cues:
+            source, target = edge_index
+            cues = batch.x[:, self.edge_cues]
+            upward = (target - source).sign()[:, None]
+            edge = torch.cat([edge, upward, cues[target] - cues[source]], dim=1)
+        return self.vertex(batch.x), self.edge(edge), edge_index
+
+
+def pool(h: Tensor, ptr: Tensor, *reductions: str) -> Tensor:
+    """Each graph's reductions over its vertices, side by side."""
+    return torch.cat([torch.segment_reduce(h, kind, offsets=ptr) for kind in reductions], dim=1)
+
+
+class HGCIC(Classifier):
+    """One GatedGCN layer, then a second that is applied floor(vertices / 2) times.
+
+    Each row is normalised alone and each graph has its own depth, so a prediction does not depend
+    on the rest of the batch. `depth` caps the repeats.
+    """
+
+    def __init__(
+        self,
+        features: int = 104,
+        classes: int = 10,
+        width: int = 70,
+        depth: int | None = None,
+        edge_cues: Sequence[int] = (),
+    ) -> None:
+        super().__init__()
+        self.depth = depth
+        self.embedding = Embedding(features, width, edge_cues)
+        self.first, self.shared = GatedGCN(width), GatedGCN(width)
+        self.head = nn.Sequential(
+            nn.Linear(2 * width, 256), nn.ReLU(), nn.LayerNorm(256), nn.Linear(256, classes)
+        )
+
+    def embed(self, batch: Data) -> Tensor:
+        ptr = graph_boundaries(batch)
+        h, e, edge_index = self.embedding(batch)
+        h, e = self.first(h, e, edge_index, ptr)
+        h, _ = self.shared(h, e, edge_index, ptr, (ptr.diff() // 2).clamp(0, self.depth))
+        return pool(h, ptr, "max", "mean")
+
+
+class G4GCN(Classifier):
+    """The paper's ablation: four separate layers, mean pooling, and a head with no norm."""
+
+    def __init__(
+        self, features: int = 104, classes: int = 10, width: int = 70, edge_cues: Sequence[int] = ()
+    ) -> None:
+        super().__init__()
+        self.embedding = Embedding(features, width, edge_cues)
+        self.layers = nn.ModuleList(GatedGCN(width) for _ in range(4))
+        self.head = nn.Sequential(nn.Linear(width, 256), nn.ReLU(), nn.Linear(256, classes))
+
+    def embed(self, batch: Data) -> Tensor:
+        ptr = graph_boundaries(batch)
+        h, e, edge_index = self.embedding(batch)
+        for layer in self.layers:
+            h, e = layer(h, e, edge_index, ptr)
+        return pool(h, ptr, "mean")

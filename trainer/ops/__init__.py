@@ -1,0 +1,1 @@
+"""Fused CPU operations. Each replaces one step of a model that is otherwise plain PyTorch."""

@@ -1,0 +1,230 @@
+"""A row of float32 as one Numba value, held in the processor's vector registers.
+
+With it a kernel reads like its equation, `put(out, i, relu(get(a, i) * gain + bias))`, and has no
+inner loop or temporary. Kernels take 1-D arrays of `row_dtype(width)`: the width is then part of
+the array's type, so each width is compiled, and cached, with its loops unrolled. A row is padded
+to whole tiles, the pieces that a matrix product keeps in registers.
+"""
+
+import operator
+from collections.abc import Callable
+from functools import cache, reduce
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import types
+from numba.core.cgutils import get_or_insert_function
+from numba.extending import intrinsic, models, overload, register_model
+
+CPU_FEATURES = binding.get_host_cpu_features()
+LANES = 16 if CPU_FEATURES.get("avx512f") else 8
+_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+
+
+@cache
+def row_dtype(width: int, lanes: int = LANES) -> np.dtype:
+    """Four tiles, plus one to read, must fit in 16 (AVX2) or 32 (AVX-512) registers."""
+    vectors = -(-width // lanes)
+    sizes = (3, 2) if lanes == 8 else (6, 5, 4)
+    per_tile = min(sizes, key=lambda size: -vectors % size)
+    return np.dtype([("lanes", np.float32, (-(-vectors // per_tile), per_tile, lanes))])
+
+
+def as_rows(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """View a C-ordered float32 array, whose last axis is already padded, as rows."""
+    return array.view(dtype)[..., 0]
+
+
+class Row(types.Type):
+    def __init__(self, vectors: int, lanes: int) -> None:
+        self.vectors, self.lanes = vectors, lanes
+        super().__init__(f"Row({vectors} x {lanes})")
+
+    def llvm(self) -> ir.ArrayType:
+        return ir.ArrayType(ir.VectorType(_FLOAT, self.lanes), self.vectors)
+
+
+@register_model(Row)
+class _RowModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, row: Row) -> None:
+        super().__init__(manager, row, row.llvm())
+
+
+def _geometry(rows: Any) -> tuple[int, int, int]:
+    """Tiles in a row, vectors in a tile, and lanes in a vector."""
+    return rows.dtype.typeof("lanes").shape
+
+
+def _join(builder: Any, row: Row, vectors: list[Any]) -> Any:
+    value = ir.Constant(row.llvm(), ir.Undefined)
+    for position, vector in enumerate(vectors):
+        value = builder.insert_value(value, vector, position)
+    return value
+
+
+def _split(context: Any, builder: Any, row: Row, value: Any, kind: Any) -> list[Any]:
+    """A row's vectors, or a number repeated to match them."""
+    if isinstance(kind, Row):
+        return [builder.extract_value(value, position) for position in range(row.vectors)]
+    empty = ir.Constant(row.llvm().element, ir.Undefined)
+    first = builder.insert_element(empty, context.cast(builder, value, kind, types.float32), _INT(0))
+    return [builder.shuffle_vector(first, empty, ir.VectorType(_INT, row.lanes)(None))] * row.vectors
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any, step: int) -> Any:
+    """For the arguments (rows, i[, j], ...): the float that is `j * step` into row i."""
+    kinds = signature.args
+    data = context.make_array(kinds[0])(context, builder, values[0]).data
+    pointer = builder.bitcast(data, _FLOAT.as_pointer())
+    strides = (int(np.prod(_geometry(kinds[0]))), step)
+    for value, kind, stride in zip(values[1:], kinds[1:], strides, strict=False):
+        if stride:
+            index = context.cast(builder, value, kind, types.int64)
+            pointer = builder.gep(pointer, [builder.mul(index, index.type(stride))], inbounds=True)
+    return pointer
+
+
+def _transfer(rows: Any, indices: tuple[Any, ...], stored: Any = None) -> Any:
+    """Load or store a whole row, given one index, or one tile of it, given two."""
+    tiles, vectors, lanes = _geometry(rows)
+    is_tile = len(indices) == 2
+    row = Row(vectors if is_tile else tiles * vectors, lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        start = _address(context, builder, signature, values, vectors * lanes * is_tile)
+        start = builder.bitcast(start, row.llvm().element.as_pointer())
+        pointers = [builder.gep(start, [_INT(position)]) for position in range(row.vectors)]
+        if stored is None:
+            return _join(builder, row, [builder.load(pointer, align=4) for pointer in pointers])
+        pieces = _split(context, builder, row, values[-1], stored)
+        for vector, pointer in zip(pieces, pointers, strict=True):
+            builder.store(vector, pointer, align=4)
+        return context.get_dummy_value()
+
+    return row(rows, *indices) if stored is None else types.none(rows, *indices, stored), generate
+
+
+@intrinsic
+def get(_: Any, rows: Any, i: Any) -> Any:
+    return _transfer(rows, (i,))
+
+
+@intrinsic
+def put(_: Any, rows: Any, i: Any, value: Any) -> Any:
+    """Store a row, or a number in every lane."""
+    return _transfer(rows, (i,), value)
+
+
+@intrinsic
+def get_tile(_: Any, rows: Any, i: Any, tile: Any) -> Any:
+    return _transfer(rows, (i, tile))
+
+
+@intrinsic
+def put_tile(_: Any, rows: Any, i: Any, tile: Any, value: Any) -> Any:
+    return _transfer(rows, (i, tile), value)
+
+
+@intrinsic
+def lane(_: Any, rows: Any, i: Any, column: Any) -> Any:
+    """One number. `column` may run on into later rows."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values, 1))
+
+    return types.float32(rows, i, column), generate
+
+
+@intrinsic
+def tile_count(_: Any, rows: Any) -> Any:
+    return types.int64(rows), lambda *_: ir.IntType(64)(_geometry(rows)[0])
+
+
+@intrinsic
+def total(_: Any, row: Any) -> Any:
+    """The sum of the lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vectors = _split(context, builder, row, values[0], row)
+        # Two chains, since each addition must wait for the one before.
+        halves = [reduce(builder.fadd, vectors[start::2]) for start in range(min(row.vectors, 2))]
+        vector = reduce(builder.fadd, halves)
+        kind = ir.FunctionType(_FLOAT, [_FLOAT, vector.type])
+        name = f"llvm.vector.reduce.fadd.v{row.lanes}f32"
+        add = get_or_insert_function(builder.module, kind, name)
+        return builder.call(add, [_FLOAT(-0.0), vector], fastmath=("reassoc",))
+
+    return types.float32(row), generate
+
+
+def _lanewise(operation: Callable[..., Any], *kinds: Any) -> Any:
+    """Apply `operation(builder, *vectors)` along rows. Any argument but one may be a number."""
+    row = next(kind for kind in kinds if isinstance(kind, Row))
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operands = [_split(context, builder, row, *pair) for pair in zip(values, kinds, strict=True)]
+        return _join(builder, row, [operation(builder, *v) for v in zip(*operands, strict=True)])
+
+    return row(*kinds), generate
+
+
+@intrinsic
+def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """Lane by lane, `then if a > b else otherwise`."""
+
+    def choose(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
+
+    return _lanewise(choose, a, b, then, otherwise)
+
+
+@intrinsic
+def exp2(_: Any, row: Any) -> Any:
+    """2 to the power of each lane, for lanes from -126 to 126, to within 2e-7."""
+
+    def power(builder: Any, x: Any) -> Any:
+        def repeated(value: float, kind: Any = x.type) -> Any:
+            return kind([kind.element(value)] * kind.count)
+
+        # Adding 1.5 x 2^23 rounds to a whole number, and leaves it in the low bits.
+        shifted = builder.fadd(x, repeated(1.5 * 2**23))
+        fraction = builder.fsub(x, builder.fsub(shifted, repeated(1.5 * 2**23)))
+        series = repeated(_EXP2_SERIES[0])
+        for coefficient in _EXP2_SERIES[1:]:
+            series = builder.fmul(series, fraction, flags=("contract",))
+            series = builder.fadd(series, repeated(coefficient), flags=("contract",))
+        integers = ir.VectorType(_INT, x.type.count)
+        exponent = builder.shl(builder.bitcast(shifted, integers), repeated(23, integers))
+        return builder.bitcast(builder.add(builder.bitcast(series, integers), exponent), x.type)
+
+    return _lanewise(power, row)
+
+
+_EXP2_SERIES = (
+    np.polynomial.Chebyshev.interpolate(np.exp2, 5, domain=(-0.5, 0.5))
+    .convert(kind=np.polynomial.Polynomial)
+    .coef[::-1]
+    .tolist()
+)
+
+
+def _define_arithmetic(instruction: str, *operators: Any) -> None:
+    @intrinsic
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        # "contract" lets a product and a sum become one fused instruction.
+        return _lanewise(
+            lambda builder, a, b: getattr(builder, instruction)(a, b, flags=("contract",)), a, b
+        )
+
+    def implement(a, b):  # type: ignore[no-untyped-def]  # Numba compares the two signatures
+        return (lambda a, b: apply(a, b)) if isinstance(a, Row) or isinstance(b, Row) else None
+
+    for function in operators:
+        overload(function, jit_options={"forceinline": True})(implement)
+
+
+_define_arithmetic("fadd", operator.add, operator.iadd)
+_define_arithmetic("fsub", operator.sub, operator.isub)
+_define_arithmetic("fmul", operator.mul, operator.imul)
+_define_arithmetic("fdiv", operator.truediv)

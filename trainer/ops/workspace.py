@@ -1,0 +1,46 @@
+"""Memory and threads for the fused operations."""
+
+import mmap
+import weakref
+from contextlib import suppress
+
+import numba
+import numpy as np
+import torch
+
+_spare: list[mmap.mmap] = []
+
+
+def borrow(count: int, dtype: np.dtype) -> np.ndarray:
+    """An uninitialised, page-aligned array whose memory is lent again once it is dropped.
+
+    Faulting in fresh pages would cost more than the arithmetic done on them.
+    """
+    size = max(count, 1) * dtype.itemsize
+    _spare.sort(key=len)
+    memory = next((spare for spare in _spare if len(spare) >= size), None)
+    if memory is None:
+        del _spare[-1:]  # outgrown
+        memory = mmap.mmap(-1, size + size // 2, access=mmap.ACCESS_COPY)  # untouched room is free
+        if hasattr(mmap, "MADV_HUGEPAGE"):
+            with suppress(OSError):
+                memory.madvise(mmap.MADV_HUGEPAGE)
+    else:
+        _spare.remove(memory)
+    array = np.frombuffer(memory, dtype, count)
+    weakref.finalize(array, _spare.append, memory)
+    return array
+
+
+def thread_count() -> int:
+    """Make Numba use as many threads as torch does, and return that number."""
+    threads = torch.get_num_threads()
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+    if torch.get_num_threads() != threads:  # the two can share one OpenMP runtime
+        torch.set_num_threads(threads)
+    return threads
+
+
+def can_fuse(x: torch.Tensor) -> bool:
+    """Whether the kernels apply: they are for the CPU, and compute in float32."""
+    return x.device.type == "cpu" and x.dtype != torch.float64
