@@ -1,0 +1,36 @@
+"""The `hiergraph` command. Heavy libraries are imported inside commands, so `--help` is quick."""
+
+import os
+import sys
+
+import typer
+
+from hiergraph.cli import models, stores, studies
+from hiergraph.pipeline.errors import HiergraphError
+
+app = typer.Typer(
+    help="Images and shapes to graphs, and graph networks that train on them.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    *(stores.graphs, stores.points, stores.inspect, stores.show),
+    *(models.train, models.evaluate, models.predict, models.report),
+    *(studies.ablation, studies.dgcnn_study),
+):
+    app.command()(command)
+
+
+def main() -> None:
+    # torch and Numba each have an OpenMP pool, whose idle threads spin on the other's cores.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    try:
+        app(prog_name="hiergraph")
+    except HiergraphError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(
+            f"Error: {error}\nFinished work is kept: put this right and run the command again."
+        )

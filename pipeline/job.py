@@ -51,7 +51,9 @@ def run_job(samples: Samples, writer: StoreWriter, encoder: Encoder, options: Jo
     writer.start(plan)
     commits = _encode_parts(samples, writer, encoder, options)
     originals = [(part, commit) for part, commit in commits if part.view == 0]
-    unreadable = {name: why for _, commit in originals for name, why in commit["unreadable"].items()}
+    unreadable = {
+        name: why for _, commit in originals for name, why in commit["unreadable"].items()
+    }
     training = [commit for part, commit in originals if part.split == "train" and part.samples]
     if unreadable and not (options.skip_bad and training):
         writer.start({**plan, "awaiting_repair": True})

@@ -33,7 +33,9 @@ def _distance(x: np.ndarray, a: int, b: int) -> np.float32:
 
 
 @kernel
-def _tree_edges(x: np.ndarray, parent: np.ndarray, ptr: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _tree_edges(
+    x: np.ndarray, parent: np.ndarray, ptr: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Child to parent and parent to child."""
     count = 2 * (len(parent) - len(ptr) + 1)
     edge_index, lengths = np.empty((2, count), np.int64), np.empty((count, 1), np.float32)

@@ -15,7 +15,7 @@ from hiergraph.pipeline.images.columns import COLUMNS
 from hiergraph.pipeline.scaling import Scaling
 from hiergraph.pipeline.settings import check_choice, check_range
 from hiergraph.pipeline.store import Arrays, Part, Record, Store
-from hiergraph.trainer.batches import CloudBatcher, GraphBatcher, Pieces
+from hiergraph.trainer.batches import Batcher, CloudBatcher, GraphBatcher, Pieces
 from hiergraph.trainer.sampler import WINDOW_PARTS, EpochPlan, draw_views, plan_epoch
 from hiergraph.trainer.settings import ADJACENCIES
 
@@ -140,8 +140,13 @@ class ShardLoader(IterableDataset[Batch]):
 
 
 def make_batcher(
-    manifest: Record, name: object, adj: str, columns: str | None, scale: bool | Scaling, points: int
-) -> GraphBatcher | CloudBatcher:
+    manifest: Record,
+    name: object,
+    adj: str,
+    columns: str | None,
+    scale: bool | Scaling,
+    points: int,
+) -> Batcher:
     """The batcher for data as `manifest` describes it, or an error if it cannot serve."""
     if manifest["kind"] == "clouds":
         check_range("points", points, 1)

@@ -45,7 +45,9 @@ def plan_epoch(
     share = np.arange(total * rank // ranks, total * (rank + 1) // ranks, dtype=np.int32)
     ends = np.cumsum(counts, dtype=np.int32)
     if random is not None:
-        for window in np.split(share, np.searchsorted(share, ends[WINDOW_PARTS - 1 :: WINDOW_PARTS])):
+        for window in np.split(
+            share, np.searchsorted(share, ends[WINDOW_PARTS - 1 :: WINDOW_PARTS])
+        ):
             random.shuffle(window)
     places = np.searchsorted(ends, share, side="right")
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from hiergraph.pipeline.images.columns import COLUMNS
 from hiergraph.pipeline.images.graph import RegionTree, image_to_graph
-from hiergraph.pipeline.images.pixels import fitted_shape, read_image, resize, to_rgb
+from hiergraph.pipeline.images.pixels import read_image, resize, to_rgb
 from hiergraph.pipeline.images.views import make_view
 from hiergraph.pipeline.scaling import Scaling, log_sums
 from hiergraph.pipeline.settings import DEFAULT_SIZE, GraphSettings
@@ -24,8 +24,14 @@ _REGIONS_PER_SEGMENT = 2.36  # as on CIFAR-10
 class GraphEncoder:
     kind = "graphs"
 
-    def __init__(self, settings: GraphSettings) -> None:
-        self.settings = settings
+    def __init__(
+        self,
+        settings: GraphSettings,
+        shape: Sequence[int] | None = None,
+        longest: int | None = None,
+    ) -> None:
+        """To match a store, give the one `shape` of its images, or else their `longest` side."""
+        self.settings, self.shape, self.longest = settings, shape, longest
         self.views = settings.views
         self.columns = COLUMNS[settings.features]
 
@@ -34,20 +40,28 @@ class GraphEncoder:
         return min(1024, 2 ** (fitting.bit_length() - 1))
 
     def expected_bytes(self, samples: Samples) -> int:
-        height, width = (samples.row_shape or (DEFAULT_SIZE, DEFAULT_SIZE))[:2]
-        height, width = fitted_shape(height, width, self.settings.size)
+        height, width = self._shape_for(*(samples.row_shape or (DEFAULT_SIZE, DEFAULT_SIZE))[:2])
         regions = _REGIONS_PER_SEGMENT * self.settings.segments
         return int(regions * 4 * (len(self.columns) + 1) + 3 * height * width)
 
-    def encode(self, content: Path | np.ndarray, index: int, view: int) -> Picture:
+    def encode(self, content: Path | np.ndarray, index: int = 0, view: int = 0) -> Picture:
         image = read_image(content) if isinstance(content, Path) else to_rgb(content)
-        image = resize(image, fitted_shape(len(image), image.shape[1], self.settings.size))
-        image = make_view(image, index, view)
+        image = make_view(resize(image, self._shape_for(*image.shape[:2])), index, view)
         return image, image_to_graph(image, self.settings.segments, self.settings.features)
+
+    def _shape_for(self, height: int, width: int) -> tuple[int, int]:
+        """The longer side becomes `size`. Without one, only a large image is shrunk."""
+        if self.shape:
+            return self.shape[0], self.shape[1]
+        longer = max(height, width)
+        scale = (self.settings.size or min(longer, self.longest or DEFAULT_SIZE)) / longer
+        return max(round(height * scale), 1), max(round(width * scale), 1)
 
     def pack(self, encoded: Sequence[Picture]) -> tuple[Arrays, Record]:
         def join(pieces: list[np.ndarray], dtype: type, *row: int) -> np.ndarray:
-            return np.concatenate([np.empty((0, *row), dtype), *pieces], dtype=dtype, casting="unsafe")
+            return np.concatenate(
+                [np.empty((0, *row), dtype), *pieces], dtype=dtype, casting="unsafe"
+            )
 
         trees = [tree for _, tree in encoded]
         arrays = {

@@ -8,7 +8,6 @@ from PIL import Image, ImageOps
 
 from hiergraph.pipeline.errors import reading
 from hiergraph.pipeline.limits import MAX_FILE_PIXELS
-from hiergraph.pipeline.settings import DEFAULT_SIZE
 
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "GIF")
 
@@ -52,13 +51,6 @@ def to_uint8(values: np.ndarray) -> np.ndarray:
         raise ValueError(f"its pixels run from {least} to {most}; save them as 8 or 16 bits")
     is_fraction = values.dtype.kind in "fb" and most <= 1
     return np.rint(values * 255 if is_fraction else values).astype(np.uint8)
-
-
-def fitted_shape(height: int, width: int, size: int | None) -> tuple[int, int]:
-    """The shape whose longer side is `size`. With None, a small image keeps its own."""
-    longer = max(height, width)
-    scale = (size or min(longer, DEFAULT_SIZE)) / longer
-    return max(round(height * scale), 1), max(round(width * scale), 1)
 
 
 def resize(image: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

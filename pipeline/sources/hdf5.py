@@ -43,7 +43,9 @@ def _read_labels(path: Path) -> np.ndarray:
             raise ValueError(f"it has {', '.join(file)}, not data and label")
         shape, labels = file["data"].shape, file["label"]
         if len(shape) != 3 or shape[2] < 3 or labels.size != shape[0]:
-            raise ValueError(f"data has shape {shape} and label {labels.shape}, not N x P x 3 and N")
+            raise ValueError(
+                f"data has shape {shape} and label {labels.shape}, not N x P x 3 and N"
+            )
         return labels[...].ravel()
 
 

@@ -9,14 +9,19 @@ from hiergraph.trainer.ops.workspace import can_fuse
 
 
 class GatedGCN(nn.Module):
-    """Updates vertex features `h` and edge features `e`, both `width` wide: equations 7 to 10."""
+    """Updates vertex features `h` and edge features `e`, both `width` wide: equations 7 to 10.
 
-    def __init__(self, width: int) -> None:
+    `gain` is the size that the updates start at, before training.
+    """
+
+    def __init__(self, width: int, gain: float = 1.0) -> None:
         super().__init__()
         self.own, self.message, self.target, self.source, self.edge = (
             nn.Linear(width, width) for _ in range(5)
         )
         self.gate_norm, self.vertex_norm, self.edge_norm = (nn.LayerNorm(width) for _ in range(3))
+        for norm in (self.vertex_norm, self.edge_norm):
+            nn.init.constant_(norm.weight, gain)
 
     def forward(
         self, h: Tensor, e: Tensor, edge_index: Tensor, ptr: Tensor, steps: Tensor | None = None
@@ -40,13 +45,18 @@ class GatedGCN(nn.Module):
             if step < shared:
                 h, e = new_h, new_e
             else:
-                h, e = new_h.where(remaining > step, h), new_e.where(remaining[edge_index[1]] > step, e)
+                h, e = (
+                    new_h.where(remaining > step, h),
+                    new_e.where(remaining[edge_index[1]] > step, e),
+                )
         return h, e
 
     def step(self, h: Tensor, e: Tensor, edge_index: Tensor) -> tuple[Tensor, Tensor]:
         """One application in plain PyTorch, for any device."""
         source, target = edge_index
-        score = self.gate_norm(self.target(h)[target] + self.source(h)[source] + self.edge(e)).relu()
+        score = self.gate_norm(
+            self.target(h)[target] + self.source(h)[source] + self.edge(e)
+        ).relu()
         gate = score.sigmoid()
         zeros = gate.new_zeros(h.shape)
         messages = zeros.index_add(0, target, gate * self.message(h)[source])

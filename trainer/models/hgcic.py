@@ -8,6 +8,7 @@ from torch_geometric.data import Data
 
 from hiergraph.trainer.models.classifier import Classifier, graph_boundaries
 from hiergraph.trainer.models.gated import GatedGCN, sort_by_target
+from hiergraph.trainer.ops.pooling import pool
 
 
 class Embedding(nn.Module):
@@ -35,16 +36,12 @@ class Embedding(nn.Module):
         return self.vertex(batch.x), self.edge(edge), edge_index
 
 
-def pool(h: Tensor, ptr: Tensor, *reductions: str) -> Tensor:
-    """Each graph's reductions over its vertices, side by side."""
-    return torch.cat([torch.segment_reduce(h, kind, offsets=ptr) for kind in reductions], dim=1)
-
-
 class HGCIC(Classifier):
     """One GatedGCN layer, then a second that is applied floor(vertices / 2) times.
 
     Each row is normalised alone and each graph has its own depth, so a prediction does not depend
-    on the rest of the batch. `depth` caps the repeats.
+    on the rest of the batch. `depth` caps the repeats, and `shared_gain` is the size that each
+    repeat's update starts at.
     """
 
     def __init__(
@@ -54,11 +51,12 @@ class HGCIC(Classifier):
         width: int = 70,
         depth: int | None = None,
         edge_cues: Sequence[int] = (),
+        shared_gain: float = 1.0,
     ) -> None:
         super().__init__()
         self.depth = depth
         self.embedding = Embedding(features, width, edge_cues)
-        self.first, self.shared = GatedGCN(width), GatedGCN(width)
+        self.first, self.shared = GatedGCN(width), GatedGCN(width, shared_gain)
         self.head = nn.Sequential(
             nn.Linear(2 * width, 256), nn.ReLU(), nn.LayerNorm(256), nn.Linear(256, classes)
         )

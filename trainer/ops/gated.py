@@ -15,7 +15,7 @@ from torch.nn.functional import pad
 from hiergraph.pipeline.jit import kernel, parallel
 from hiergraph.trainer.ops.gated_step import record_size, step_backward, step_forward
 from hiergraph.trainer.ops.rows import as_rows, put, row_dtype
-from hiergraph.trainer.ops.workspace import borrow, thread_count
+from hiergraph.trainer.ops.workspace import as_array, borrow, thread_count
 
 
 def gated_steps(
@@ -34,7 +34,7 @@ def gated_steps(
     inputs = (h.float(), e.float(), weights, vectors)
     keep_records = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
     starts = np.searchsorted(edge_index[1].numpy(), np.arange(len(h) + 1))
-    graphs = (_array(edge_index[0]), starts, _array(ptr), _array(steps))
+    graphs = (as_array(edge_index[0]), starts, as_array(ptr), as_array(steps))
     return _GatedSteps.apply(*inputs, graphs, keep_records)
 
 
@@ -62,7 +62,7 @@ class _GatedSteps(torch.autograd.Function):
         vectors = torch.cat([vectors, torch.ones_like(vectors[:1])])
         out_h, out_e = h.new_empty(h.shape), e.new_empty(e.shape)
         _forward(
-            (_array(h), _array(e)),
+            (as_array(h), as_array(e)),
             (out_h.numpy(), out_e.numpy()),
             _padded(weights.mT, dtype),
             _padded(vectors, dtype),
@@ -87,7 +87,7 @@ class _GatedSteps(torch.autograd.Function):
         grad_vectors = torch.zeros(threads, len(vectors), dtype.itemsize // 4)
         out_h, out_e = grad_h.new_empty(grad_h.shape), grad_e.new_empty(grad_e.shape)
         _backward(
-            (_array(grad_h), _array(grad_e)),
+            (as_array(grad_h), as_array(grad_e)),
             (out_h.numpy(), out_e.numpy()),
             _padded(weights, dtype),
             _padded(vectors, dtype),
@@ -101,12 +101,8 @@ class _GatedSteps(torch.autograd.Function):
         return out_h, out_e, *grads, None, None
 
 
-def _array(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().contiguous().numpy()
-
-
 def _padded(tensor: Tensor, dtype: np.dtype) -> np.ndarray:
-    return as_rows(_array(pad(tensor, (0, dtype.itemsize // 4 - tensor.shape[-1]))), dtype)
+    return as_rows(as_array(pad(tensor, (0, dtype.itemsize // 4 - tensor.shape[-1]))), dtype)
 
 
 def _share_out(costs: np.ndarray, threads: int) -> np.ndarray:
@@ -140,7 +136,15 @@ def _backward(
     for thread in prange(len(cuts) - 1):
         for graph in range(cuts[thread], cuts[thread + 1]):
             _graph_backward(
-                graph, grads, out, weights, vectors, grad_weights[thread], grad_vectors[thread], graphs, tape
+                graph,
+                grads,
+                out,
+                weights,
+                vectors,
+                grad_weights[thread],
+                grad_vectors[thread],
+                graphs,
+                tape,
             )
 
 
@@ -155,7 +159,9 @@ def _graph_forward(
     _copy_in(records[at:], state, spans)
     for _ in range(steps):
         following = records[at + strides[graph] :]
-        step_forward(records[at:], scales[at:], following, sources, starts, weights, vectors, scratch)
+        step_forward(
+            records[at:], scales[at:], following, sources, starts, weights, vectors, scratch
+        )
         at += strides[graph]
     _copy_out(records[at:], out, spans)
 
@@ -180,7 +186,16 @@ def _graph_backward(
     for step in range(steps - 1, -1, -1):
         at = offsets[graph] + step * strides[graph]
         step_backward(
-            records[at:], scales[at:], grad_state, sources, starts, weights, vectors, grad_weights, grad_vectors, scratch
+            records[at:],
+            scales[at:],
+            grad_state,
+            sources,
+            starts,
+            weights,
+            vectors,
+            grad_weights,
+            grad_vectors,
+            scratch,
         )
     _copy_out(grad_state, out, spans)
 

@@ -104,7 +104,9 @@ def step_forward(
     for i in range(n):
         put(inverse_gates, i, 1.0 / get(inverse_gates, i))
         put(means, i, get(means, i) * get(inverse_gates, i))
-        normal, scales[m + i] = normalise(get(updates, i) + get(means, i), get(vectors, REAL), share)
+        normal, scales[m + i] = normalise(
+            get(updates, i) + get(means, i), get(vectors, REAL), share
+        )
         put(updates, i, normal)
         put(next_h, i, get(h, i) + _activate(normal, vectors, VERTEX_NORM))
 
@@ -131,7 +133,9 @@ def step_backward(
     grad_scores = scratch[EDGE * n : EDGE * n + m]  # after a block of n rows for each vertex map
 
     for i in range(n):
-        grad = _activate_backward(get(grad_h, i), get(updates, i), vectors, grad_vectors, VERTEX_NORM)
+        grad = _activate_backward(
+            get(grad_h, i), get(updates, i), vectors, grad_vectors, VERTEX_NORM
+        )
         put(scratch, OWN * n + i, normalise_backward(grad, get(updates, i), scales[m + i], share))
         for linear_map in range(MESSAGE, EDGE):
             put(scratch, linear_map * n + i, 0.0)
@@ -146,11 +150,15 @@ def step_backward(
             gate = sigmoid_of_positive(_activate(get(scores, edge), vectors, GATE_NORM))
             grad_message = get(scratch, OWN * n + i) * get(inverse_gates, i) * gate
             add_to(scratch, MESSAGE * n + j, grad_message)
-            add_to(grad_scores, edge, grad_message * (get(messages, j) - get(means, i)) * (1.0 - gate))
+            add_to(
+                grad_scores, edge, grad_message * (get(messages, j) - get(means, i)) * (1.0 - gate)
+            )
     for i in range(n):
         for edge in range(starts[i], starts[i + 1]):
             normal = get(scores, edge)
-            grad = _activate_backward(get(grad_scores, edge), normal, vectors, grad_vectors, GATE_NORM)
+            grad = _activate_backward(
+                get(grad_scores, edge), normal, vectors, grad_vectors, GATE_NORM
+            )
             grad = normalise_backward(grad, normal, scales[edge], share)
             put(grad_scores, edge, grad)
             add_to(scratch, TARGET * n + i, grad)

@@ -36,6 +36,11 @@ def as_rows(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return array.view(dtype)[..., 0]
 
 
+STRIP_WIDTH = 16
+STRIP = np.dtype([("lanes", np.float32, (1, STRIP_WIDTH // LANES, LANES))])
+"""For kernels that treat each column alike: a row of any width is then several short ones."""
+
+
 class Row(types.Type):
     def __init__(self, vectors: int, lanes: int) -> None:
         self.vectors, self.lanes = vectors, lanes
@@ -68,8 +73,12 @@ def _split(context: Any, builder: Any, row: Row, value: Any, kind: Any) -> list[
     if isinstance(kind, Row):
         return [builder.extract_value(value, position) for position in range(row.vectors)]
     empty = ir.Constant(row.llvm().element, ir.Undefined)
-    first = builder.insert_element(empty, context.cast(builder, value, kind, types.float32), _INT(0))
-    return [builder.shuffle_vector(first, empty, ir.VectorType(_INT, row.lanes)(None))] * row.vectors
+    first = builder.insert_element(
+        empty, context.cast(builder, value, kind, types.float32), _INT(0)
+    )
+    return [
+        builder.shuffle_vector(first, empty, ir.VectorType(_INT, row.lanes)(None))
+    ] * row.vectors
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any, step: int) -> Any:
@@ -163,7 +172,9 @@ def _lanewise(operation: Callable[..., Any], *kinds: Any) -> Any:
     row = next(kind for kind in kinds if isinstance(kind, Row))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        operands = [_split(context, builder, row, *pair) for pair in zip(values, kinds, strict=True)]
+        operands = [
+            _split(context, builder, row, *pair) for pair in zip(values, kinds, strict=True)
+        ]
         return _join(builder, row, [operation(builder, *v) for v in zip(*operands, strict=True)])
 
     return row(*kinds), generate

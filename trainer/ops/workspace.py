@@ -8,6 +8,8 @@ import numba
 import numpy as np
 import torch
 
+from hiergraph.trainer.ops.rows import STRIP
+
 _spare: list[mmap.mmap] = []
 
 
@@ -44,3 +46,12 @@ def thread_count() -> int:
 def can_fuse(x: torch.Tensor) -> bool:
     """Whether the kernels apply: they are for the CPU, and compute in float32."""
     return x.device.type == "cpu" and x.dtype != torch.float64
+
+
+def as_array(tensor: torch.Tensor) -> np.ndarray:
+    return tensor.detach().contiguous().numpy()
+
+
+def as_strips(tensor: torch.Tensor) -> np.ndarray:
+    """A float32 tensor as one flat array of `STRIP`s."""
+    return as_array(tensor).reshape(-1).view(STRIP)

@@ -58,7 +58,16 @@ def moment_features(ys: np.ndarray, xs: np.ndarray, hu: np.ndarray) -> tuple[flo
         yyy, yyx, yxx, xxx = yyy + y * y * y, yyx + y * y * x, yxx + y * x * x, xxx + x * x * x
     second = 1 / float(area) ** 4
     third = second / (area * np.sqrt(area))
-    _hu(yy * second, xx * second, xy * second, yyy * third, yyx * third, yxx * third, xxx * third, hu)
+    _hu(
+        yy * second,
+        xx * second,
+        xy * second,
+        yyy * third,
+        yyx * third,
+        yxx * third,
+        xxx * third,
+        hu,
+    )
 
     gap = np.sqrt((yy - xx) ** 2 + 4 * xy**2)
     eccentricity = np.sqrt(2 * gap / (yy + xx + gap)) if area > 1 else 0.0

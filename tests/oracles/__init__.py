@@ -1,0 +1,1 @@
+"""Plain library versions of the kernels. The tests check against them; the benchmarks time them."""

@@ -1,0 +1,112 @@
+"""The hierarchy and its features, one region at a time, with scikit-image and OpenCV."""
+
+import cv2
+import higra
+import numpy as np
+from scipy import ndimage
+from skimage.feature import graycomatrix, graycoprops, local_binary_pattern
+from skimage.graph import rag_mean_color
+from skimage.measure import label, regionprops
+from skimage.segmentation import slic
+
+STATISTICS = ("contrast", "dissimilarity", "homogeneity", "energy", "correlation", "ASM")
+ANGLES = np.radians([0, 45, 90, 135, 180])
+
+
+def plain_tree(image, segments):
+    superpixels = slic(image, n_segments=segments, slic_zero=True) - 1
+    leaves = superpixels.max() + 1
+    if leaves == 1:
+        return superpixels, np.zeros(1, int), np.zeros(1)
+    rag = rag_mean_color(image, superpixels)
+    graph = higra.UndirectedGraph(leaves)
+    graph.add_edges(*np.transpose(list(rag.edges())))
+    weights = np.array([int(weight) for *_, weight in rag.edges(data="weight")])
+    tree, altitudes = higra.watershed_hierarchy_by_area(graph, weights, np.ones(leaves))
+    binary, origin = higra.tree_2_binary_tree(tree)
+    return superpixels, binary.parents(), altitudes[origin]
+
+
+def region_masks(superpixels, parent):
+    masks = [superpixels == node for node in range(len(parent))]
+    for node, above in enumerate(parent[:-1]):
+        masks[above] |= masks[node]
+    return masks
+
+
+def plain_graph(image, segments=20):
+    """Features, parents and superpixels."""
+    superpixels, parent, altitudes = plain_tree(image, segments)
+    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+    patterns = local_binary_pattern(grey, 24, 3, "uniform")
+    edges = cv2.Canny(cv2.GaussianBlur(grey, (3, 3), 0), 100, 200)
+    rows = []
+    for mask, altitude in zip(region_masks(superpixels, parent), altitudes, strict=True):
+        cube, _ = np.histogramdd(image[mask], bins=[(0, 128, 256)] * 3)
+        y, x = np.argwhere(mask).mean(0)
+        rows.append(
+            [
+                *(*image[mask].mean(0), *cube.ravel(), altitude, x, y),
+                *texture(grey, patterns, edges, mask),
+                *texture(grey, patterns, edges, ~mask),
+                *outline(image, mask),
+            ]
+        )
+    return np.array(rows), parent, superpixels
+
+
+def texture(grey, patterns, edges, mask):
+    masked = np.where(mask, grey.astype(np.uint16), 256)
+    matrix = graycomatrix(masked, [1], ANGLES, levels=257)[:256, :256]
+    values = [value for name in STATISTICS for value in graycoprops(matrix, name)[0]]
+    for response in (patterns, edges):
+        values += [response[mask].sum(), response[mask].sum() / max(mask.sum(), 1)]
+    return values
+
+
+def outline(image, mask):
+    pieces = regionprops(label(mask & ~ndimage.binary_erosion(mask), connectivity=2), image)
+    piece = max(pieces, key=lambda piece: int(piece.perimeter))
+    top, left, bottom, right = piece.bbox
+    height, width = mask.shape
+    # For equal axes, the authors' scikit-image gave the opposite sign to today's.
+    equal_axes = piece.inertia_tensor[0, 0] == piece.inertia_tensor[1, 1]
+    return [
+        *(left, min(right, width - 1), top, min(bottom, height - 1)),
+        *(piece.area_bbox, piece.area, piece.perimeter, piece.eccentricity),
+        -piece.orientation if equal_axes else piece.orientation,
+        *(piece.area_convex, piece.euler_number, piece.solidity),
+        *piece.intensity_mean,
+        *piece.moments_hu,
+    ]
+
+
+def plain_rich_columns(image, masks):
+    lab = cv2.cvtColor(image, cv2.COLOR_RGB2Lab) - np.array([0.0, 128, 128])
+    across, down = (ndimage.correlate1d(lab, [-1, 0, 1], axis, mode="nearest") for axis in (1, 0))
+    bends = [ndimage.correlate1d(lab[..., 0], [1, -2, 1], axis, mode="nearest") for axis in (1, 0)]
+    strength = np.hypot(across, down)
+    dx, dy = across[..., 0], down[..., 0]
+    quarters = 1 - dx / np.maximum(abs(dx) + abs(dy), 1)
+    gap = (4 * np.where(dy >= 0, quarters, 4 - quarters)[..., None] - np.arange(16) + 8) % 16 - 8
+    votes = np.maximum(1 - abs(gap), 0) * strength[..., :1]
+    patterns = local_binary_pattern(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), 24, 3, "uniform")
+    rows = []
+    for mask in masks:
+        places = np.argwhere(mask)[:, ::-1]
+        spread = np.sqrt(places.var(0) + 1 / 12)
+        standard = (places - places.mean(0)) / spread
+        rows.append(
+            [
+                *(*lab[mask].mean(0), *lab[mask].std(0)),
+                *(standard.T @ lab[mask]).ravel() / mask.sum(),
+                *strength[mask].mean(0),
+                *(abs(bend[mask]).mean() for bend in bends),
+                np.maximum(-sum(bends), 0)[mask].mean(),
+                *(*spread, standard.prod(1).mean()),
+                *votes[mask].mean(0),
+                *np.bincount(patterns[mask].astype(int) // 5, minlength=6) / mask.sum(),
+                mask.sum(),
+            ]
+        )
+    return np.array(rows)
