@@ -21,7 +21,8 @@ def print_metrics(metrics: dict[str, Any]) -> None:
     low, high = metrics["accuracy_interval"]
     print(
         f"Accuracy {metrics['accuracy']:.2%} (95% interval {low:.1%} to {high:.1%}) on "
-        f"{metrics['samples']:,} {metrics['split']} samples, with {metrics['parameters']:,} parameters\n"
+        f"{metrics['samples']:,} {metrics['split']} samples, "
+        f"with {metrics['parameters']:,} parameters\n"
         f"Mean class accuracy {metrics['mean_class_accuracy']:.2%}, macro precision "
         f"{metrics['macro_precision']:.2%}, macro F1 {metrics['macro_f1']:.2%}\n"
     )

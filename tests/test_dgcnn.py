@@ -65,7 +65,7 @@ def test_knn_stays_in_bounds_on_nan_and_refuses_a_small_cloud():
 
 @given(SIZES, st.integers(1, 8), st.sampled_from([32, 20]), st.booleans())
 def test_edge_conv_is_pygs(sizes, k, width, training):
-    """Width 20 takes the plain path, the one that CUDA takes. Half the norm's scales are negative."""
+    """Width 20 takes the plain path, as CUDA does. Half of the norm's scales are negative."""
     batch = clouds(sizes, 5)
     x, neighbours = batch.pos.requires_grad_(), nearest_neighbours(batch.pos, batch.ptr, k)
     ours = randomise_norms(EdgeConv(5, width)).train(training)

@@ -50,7 +50,9 @@ def test_training_shapes_are_never_scored_as_test(cloud_run, meshes, tmp_path):
         pooled = build_points(
             source, tmp_path / str(number), PointSettings(64), IN_PROCESS, "stratified"
         )
-        with pytest.raises(HiergraphError, match="of the 12 test samples .* were used in training"):
+        with pytest.raises(
+            HiergraphError, match=r"of the 12 test samples .* were used in training"
+        ):
             evaluate(cloud_run, pooled)
 
 

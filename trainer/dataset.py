@@ -81,7 +81,7 @@ class ToHierarchy(BaseTransform):
             data = torch.atleast_3d(data.movedim(0, -1) if data.ndim == 3 else data).numpy(
                 force=True
             )
-        image = to_rgb(to_uint8(data) if isinstance(data, np.ndarray) else data)
+        image = to_rgb(data if isinstance(data, Image.Image) else to_uint8(np.asarray(data)))
         arrays, _ = self._encoder.pack([self._encoder.encode(image)])
         graph = self._batcher.one(arrays, 0)
         graph.parent = torch.from_numpy(arrays["parent"]).long()

@@ -39,7 +39,7 @@ class Outcome:
 def evaluate(
     run: str | os.PathLike[str], store: StoreLike, split: str = "test", device: str | None = None
 ) -> Record:
-    """Accuracy and the other metrics of a run folder or a shipped model, as `--json` prints them."""
+    """The metrics of a run folder or a shipped model, as `--json` prints them."""
     return {"split": split, **apply_run(Run(run), open_store(store), split, device).metrics()}
 
 

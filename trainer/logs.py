@@ -29,9 +29,10 @@ class EpochLog:
             self._events.close()
 
     def write(self, row: Record) -> None:
+        rate = row["train_samples"] / row["train_seconds"]
         say(
             f"epoch {row['epoch']}: loss {row['train_loss']:.3f}, validation "
-            f"{row['val_accuracy']:.2%}, {row['train_samples'] / row['train_seconds']:,.0f} samples/s"
+            f"{row['val_accuracy']:.2%}, {rate:,.0f} samples/s"
         )
         if self._folder:
             self._events = self._events or self._open_events(str(self._folder))

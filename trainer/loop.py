@@ -120,9 +120,11 @@ class Trainer:
         network.train()
         totals = torch.zeros(3, dtype=torch.float64, device=self.device)
         parameters, accuracies = list(network.parameters()), self._val_accuracies()
+        norms = [module for module in network.modules() if isinstance(module, nn.BatchNorm1d)]
         started, cpu_started = time.perf_counter(), time.process_time()
         for step, batch in enumerate(self.training):
             lr = learning_rate(recipe, epoch + (step + 0.5) / steps, accuracies)
+            _set_norm_momentum(norms, epoch * steps + step)
             batch = augment(batch.to(self.device), recipe.augmentation)
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
                 logits = network(batch)
@@ -214,6 +216,12 @@ class Trainer:
             "store": {"address": str(self.store), "digest": self.store.digest},
             "data": {key: manifest[key] for key in _DATA_FIELDS if key in manifest},
         }
+
+
+def _set_norm_momentum(norms: list[nn.BatchNorm1d], steps_done: int) -> None:
+    """Start as a plain average, or the placeholder statistics outlast a small data set's epochs."""
+    for norm in norms:
+        norm.momentum = max(0.1, 1 / (steps_done + 1))
 
 
 def _totals(loss: torch.Tensor, logits: torch.Tensor, y: torch.Tensor) -> torch.Tensor:

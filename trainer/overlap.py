@@ -28,7 +28,7 @@ def check_unseen(seen: dict[str, np.ndarray], store: Store, split: str, run: str
     overlap = np.isin(_keys(store, split), used).any(axis=0)
     if overlap.any():
         raise HiergraphError(
-            f"{overlap.sum():,} of the {len(overlap):,} {split} samples of {store} were used in "
+            f"{overlap.sum():,} of the {overlap.size:,} {split} samples of {store} were used in "
             f"training {run}, so a score on them would mislead. Evaluate on a store that is "
             "split as the run's was."
         )

@@ -3,9 +3,8 @@
 import os
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch_geometric.data import Data
-from torch_geometric.nn import LayerNorm
 
 from hiergraph.pipeline.errors import HiergraphError, reading
 from hiergraph.pipeline.store import Record
@@ -34,14 +33,26 @@ _OUR_NAMES = {
 }
 
 
+class BatchWideNorm(nn.LayerNorm):
+    """PyG's `LayerNorm` when it is given no batch vector, in three passes where that takes six."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        mean = x.mean()
+        variance = x.norm(dim=1).square().sum() / x.numel() - mean * mean
+        scale = self.weight / (variance.clamp(min=0).sqrt() + self.eps)
+        return torch.addcmul(self.bias - mean * scale, x, scale)
+
+
 class ReleasedHGCIC(HGCIC):
     """Norms span the whole batch, and its largest graph sets the depth. It takes raw features."""
 
     def __init__(self, weights: str | os.PathLike[str]) -> None:
         super().__init__()
         for layer in (self.first, self.shared):
-            layer.gate_norm, layer.vertex_norm, layer.edge_norm = (LayerNorm(70) for _ in range(3))
-        self.head[2] = LayerNorm(256)
+            layer.gate_norm, layer.vertex_norm, layer.edge_norm = (
+                BatchWideNorm(70) for _ in range(3)
+            )
+        self.head[2] = BatchWideNorm(256)
         with reading(weights):
             try:
                 theirs = torch.load(weights, map_location="cpu", weights_only=True)
@@ -53,8 +64,9 @@ class ReleasedHGCIC(HGCIC):
 
     def embed(self, batch: Data) -> Tensor:
         h, e = self.embedding.vertex(batch.x), self.embedding.edge(batch.edge_attr)
-        for layer in [self.first] + [self.shared] * (int(batch.ptr.diff().max()) // 2):
-            h, e = layer.step(h, e, batch.edge_index)
+        h, e = self.first.step(h, e, batch.edge_index)
+        for _ in range(int(batch.ptr.diff().max()) // 2):
+            h, e = self.shared.step(h, e, batch.edge_index)
         return pool(h, batch.ptr, "max", "mean")
 
 

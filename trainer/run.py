@@ -46,8 +46,8 @@ class Run:
         self.name = self.folder.resolve().name
         if not (self.folder / CARD).is_file():
             raise HiergraphError(
-                f"{run} is not a run folder: it has no {CARD}. Give the --out of `hiergraph train`, "
-                f"or a shipped model: {', '.join(shipped)}."
+                f"{run} is not a run folder: it has no {CARD}. Give the --out of "
+                f"`hiergraph train`, or a shipped model: {', '.join(shipped)}."
             )
         self.card = _read_card(self.folder)
         with reading(self.folder / CARD):
@@ -72,6 +72,13 @@ class Run:
     @property
     def scaling(self) -> Scaling | bool:
         return Scaling(**self.data["scaling"]) if "scaling" in self.data else False
+
+    def store(self) -> Store:
+        """The store that the run trained on."""
+        address = self.card["store"]["address"]
+        if address is None:
+            raise HiergraphError(f"{self.name} ships without its data.")
+        return Store(address)
 
     def history(self) -> list[Record]:
         with reading(self.folder / METRICS):

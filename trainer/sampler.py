@@ -10,7 +10,7 @@ WINDOW_PARTS = 4
 
 @dataclass(frozen=True)
 class EpochPlan:
-    """Sample i is row `rows[i]` of part `parts[i]`. Batch b runs from `cuts[b]` to `cuts[b + 1]`."""
+    """Sample i is row `rows[i]` of part `parts[i]`. Batch b starts at sample `cuts[b]`."""
 
     parts: np.ndarray
     rows: np.ndarray

@@ -44,7 +44,7 @@ def image_to_graph(image: np.ndarray, segments: int = 20, features: str = "rich"
     those followed by 44 more.
     """
     GraphSettings(segments=segments, features=features)  # validates them
-    image = np.require(image, requirements="CW")
+    image = np.require(image, requirements=["C", "W"])
     if image.ndim != 3 or image.shape[2] != 3 or image.dtype != np.uint8 or not image.size:
         raise HiergraphError(
             f"Expected an H x W x 3 uint8 image, not {image.dtype} of shape {image.shape}. "

@@ -14,7 +14,7 @@ from hiergraph.pipeline.jit import kernel
 def sample_shape(
     vertices: np.ndarray, triangles: np.ndarray | None, count: int
 ) -> tuple[np.ndarray, int]:
-    """`count` x 3 float32, and how many are distinct: a small cloud is repeated to fill the pool."""
+    """`count` x 3 float32, and how many are distinct: a small cloud repeats to fill the pool."""
     if vertices.ndim != 2 or vertices.shape[1] < 3 or not vertices.size:
         raise ValueError(f"its points have shape {vertices.shape}, not N x 3")
     vertices = np.array(vertices[:, :3], np.float64, order="C")

@@ -22,7 +22,7 @@ def draw_hierarchy(
     """`relevance` is each region's share in a prediction, if there is one to explain."""
     heights = [1.1, 2] if relevance is None else [1.1, 2, 1.15]
     figure = Figure(figsize=(10, 1.7 * sum(heights) + 0.3))
-    rows = figure.subfigures(len(heights), height_ratios=heights)
+    rows = figure.subfigures(len(heights), height_ratios=heights, hspace=0.04, squeeze=False)[:, 0]
     colours, centres = tree.x[:, _BASIC[:3]] / 255, tree.x[:, _BASIC[3:]]
     _draw_partitions(rows[0], image, tree, colours)
     left, right = rows[1].subplots(1, 2, width_ratios=(2, 1))
@@ -117,7 +117,8 @@ def _subtrees(parent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _draw_vertices(axes: Axes, places: np.ndarray, colours: np.ndarray, parent: np.ndarray) -> None:
     sizes = _subtrees(parent)[0] ** 0.4 * 40 * min(1, 60 / len(parent)) ** 0.8
-    axes.scatter(*places.T, s=sizes, c=colours, edgecolors="#222", linewidths=0.6, zorder=3)
+    x, y = places.T
+    axes.scatter(x, y, s=sizes, c=colours, edgecolors="#222", linewidths=0.6, zorder=3)
 
 
 def _draw_image(axes: Axes, image: np.ndarray, title: str, alpha: float = 1) -> None:

@@ -109,7 +109,8 @@ def _draw_with_run(name: str, store: Store | None, sample: Any) -> tuple[Figure,
     if not isinstance(sample, Cloud):
         relevance = region_relevance(run.model, batch, int(label))
         adj = str(run.settings.adj)
-        return draw_hierarchy(*sample, adj, batch.edge_index.numpy(), relevance), verdict
+        image, tree = sample
+        return draw_hierarchy(image, tree, adj, batch.edge_index.numpy(), relevance), verdict
     pos = batch.pos.numpy()
     if not isinstance(run.model, DGCNN):
         return draw_cloud(pos), verdict

@@ -8,7 +8,7 @@ from torch_geometric.data import Data
 class Classifier(nn.Module):
     """Maps a PyG `Batch`, or one `Data`, to graphs x classes of logits."""
 
-    head: nn.Module
+    head: nn.Sequential
 
     def embed(self, batch: Data) -> Tensor:
         """Graphs x features: what the head classifies."""

@@ -35,7 +35,8 @@ class GatedGCN(nn.Module):
             maps = (self.own, self.message, self.target, self.source, self.edge)
             norms = (self.gate_norm, self.vertex_norm, self.edge_norm)
             weights = torch.stack([linear.weight for linear in maps])
-            vectors = [linear.bias for linear in maps] + [p for n in norms for p in n.parameters()]
+            vectors: list[Tensor] = [linear.bias for linear in maps]
+            vectors += [parameter for norm in norms for parameter in (norm.weight, norm.bias)]
             return gated_steps(h, e, weights, torch.stack(vectors), edge_index, ptr, steps)
 
         remaining = steps.repeat_interleave(ptr.diff())[:, None]
@@ -54,14 +55,13 @@ class GatedGCN(nn.Module):
     def step(self, h: Tensor, e: Tensor, edge_index: Tensor) -> tuple[Tensor, Tensor]:
         """One application in plain PyTorch, for any device."""
         source, target = edge_index
-        score = self.gate_norm(
-            self.target(h)[target] + self.source(h)[source] + self.edge(e)
-        ).relu()
+        score = self.edge(e).add_(self.target(h).index_select(0, target))
+        score = self.gate_norm(score.add_(self.source(h).index_select(0, source))).relu_()
         gate = score.sigmoid()
         zeros = gate.new_zeros(h.shape)
-        messages = zeros.index_add(0, target, gate * self.message(h)[source])
+        messages = zeros.index_add(0, target, gate * self.message(h).index_select(0, source))
         mean = messages / (zeros.index_add(0, target, gate) + GATE_EPSILON)
-        return h + self.vertex_norm(self.own(h) + mean).relu(), e + self.edge_norm(score).relu()
+        return h + self.vertex_norm(self.own(h) + mean).relu(), e + self.edge_norm(score).relu_()
 
 
 def sort_by_target(edge_index: Tensor, edge_attr: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,4 +1,4 @@
-"""The maximum and the moments of a_j + b_i over kNN edges, with no tensor that has a row per edge."""
+"""The maximum and the moments of a_j + b_i over kNN edges, with no per-edge tensor."""
 
 from typing import Any
 
@@ -37,7 +37,9 @@ class _ReduceEdges(torch.autograd.Function):
         peaks, winners = ab.new_empty(len(ab), width), ab.new_empty(len(ab), width)
         sums = ab.new_zeros(len(ptr) - 1, 2, width)
         thread_count()
-        _forward(*map(as_strips, (ab, peaks, winners, sums)), neighbours, ptr)
+        _forward(
+            as_strips(ab), as_strips(peaks), as_strips(winners), as_strips(sums), neighbours, ptr
+        )
         ctx.save_for_backward(ab, winners)
         ctx.edges = neighbours, ptr
         return peaks, *(sums.sum(0) / neighbours.size)
@@ -50,7 +52,8 @@ class _ReduceEdges(torch.autograd.Function):
         line = torch.stack([grad_mean, 2 * grad_square]) / neighbours.size
         grad = torch.empty_like(ab)
         thread_count()
-        _backward(*map(as_strips, (ab, winners, grad_peaks, line, grad)), neighbours, ptr)
+        saved = as_strips(ab), as_strips(winners)
+        _backward(*saved, as_strips(grad_peaks), as_strips(line), as_strips(grad), neighbours, ptr)
         return grad, None, None
 
 

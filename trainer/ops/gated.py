@@ -106,7 +106,7 @@ def _padded(tensor: Tensor, dtype: np.dtype) -> np.ndarray:
 
 
 def _share_out(costs: np.ndarray, threads: int) -> np.ndarray:
-    """Cut the graphs into runs of equal cost. Fixed runs keep the sums' order, and so the result."""
+    """Cut the graphs into runs of equal cost. Fixed runs keep the order of the sums."""
     middles = np.cumsum(costs) - costs / 2
     inner = np.searchsorted(middles, np.arange(1, threads) * costs.sum() / threads)
     return np.unique([0, *inner, len(costs)])

@@ -27,8 +27,7 @@ OWN, MESSAGE, TARGET, SOURCE, EDGE = range(5)
 GATE_NORM, VERTEX_NORM, EDGE_NORM, REAL = 5, 7, 9, 11
 
 
-@inlined
-def record_size(vertices: int, edges: int) -> int:
+def record_size(vertices: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return 5 * vertices + 2 * edges
 
 

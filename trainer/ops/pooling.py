@@ -65,7 +65,7 @@ class _NormaliseAndPool(torch.autograd.Function):
         line = torch.stack([bias - mean * gain * inverse, gain * inverse])
         pooled = z.new_zeros(len(sums), 4, z.shape[1])
         pooled[:, PEAK] = -torch.inf
-        _forward(*map(as_strips, (z, line, pooled)), as_array(ptr), leak)
+        _forward(as_strips(z), as_strips(line), as_strips(pooled), as_array(ptr), leak)
         ctx.save_for_backward(z, line, pooled, mean.clone(), inverse, ptr)
         ctx.leak, ctx.training = leak, norm.training
         means = (line[0] * pooled[:, SLOPES] + line[1] * pooled[:, SLOPED_Z]) / ptr.diff()[:, None]
@@ -88,9 +88,8 @@ class _NormaliseAndPool(torch.autograd.Function):
         shared = torch.stack([-line[1] * grad_bias - slope * mean, slope]) * (ctx.training / len(z))
         grad_z = z.new_empty(z.shape)
         thread_count()
-        _backward(
-            *map(as_strips, (z, line, shared, to_each * line[1], grad_z)), as_array(ptr), ctx.leak
-        )
+        terms = as_strips(line), as_strips(shared), as_strips(to_each * line[1])
+        _backward(as_strips(z), *terms, as_strips(grad_z), as_array(ptr), ctx.leak)
         grad_z.scatter_add_(0, winners, to_peak * line[1])
         return grad_z, grad_gain, grad_bias, None, None, None
 

@@ -57,7 +57,7 @@ def accuracy_chart(metrics: Mapping[str, Record]) -> str:
     figure = Figure(figsize=(WIDTH, 0.7 + 0.3 * len(metrics)))
     axes = figure.subplots()
     for number, scores in enumerate(metrics.values()):
-        axes.hlines(number, *scores["accuracy_interval"], f"C{number}", lw=2)
+        axes.plot(scores["accuracy_interval"], [number] * 2, color=f"C{number}", lw=2)
         axes.plot(scores["accuracy"], number, "o", color=f"C{number}")
     axes.set_yticks(range(len(metrics)), list(metrics))
     axes.set(ylim=(len(metrics) - 0.5, -0.5), xlabel="accuracy, with its 95% interval")

@@ -47,11 +47,9 @@ def write_report(
 
 def _own_store(run: Run) -> Store:
     try:
-        if address := run.card["store"]["address"]:
-            return Store(address)
+        return run.store()
     except HiergraphError as error:
-        raise HiergraphError(f"{error} If {run.name}'s store has moved, pass --store.") from error
-    raise HiergraphError(f"{run.name} ships without its data. Pass a store with --store.")
+        raise HiergraphError(f"{error} Pass --store to score {run.name} on another.") from error
 
 
 def _section(store: Store, runs: dict[str, Run], device: str | None) -> Record:

@@ -80,7 +80,7 @@ def _list_outlines(
     pixels = np.empty(starts[-1], np.int32)
     ends = starts.copy()
     for y, x in np.ndindex(height, width):
-        node = superpixels[y, x]
+        node = int(superpixels[y, x])
         while node != enclosing[y, x]:
             pixels[ends[node]] = (y + 1) * (width + 2) + x + 1
             ends[node] += 1
@@ -132,8 +132,8 @@ def _measure(
     left, right, top, bottom = width, 0, height, 0
     red = green = blue = 0
     for i in range(area):
-        y = np.uint32(piece[i]) // np.uint32(width + 2) - 1
-        x = piece[i] - (y + 1) * (width + 2) - 1
+        y = int(np.uint32(piece[i]) // np.uint32(width + 2)) - 1
+        x = int(piece[i]) - (y + 1) * (width + 2) - 1
         ys[i], xs[i] = y, x
         left, right, top, bottom = min(left, x), max(right, x + 1), min(top, y), max(bottom, y + 1)
         red, green, blue = red + image[y, x, 0], green + image[y, x, 1], blue + image[y, x, 2]

@@ -45,8 +45,9 @@ def binary_patterns(grey: np.ndarray) -> np.ndarray:
                 bits[y, x] |= ((1 - down) * upper + down * lower >= grey[y, x]) << sample
     patterns = np.empty((height, width), np.uint8)
     for y, x in np.ndindex(height, width):
-        changes = _count_bits((bits[y, x] ^ (bits[y, x] >> 1)) & (2 ** (SAMPLES - 1) - 1))
-        patterns[y, x] = _count_bits(bits[y, x]) if changes <= 2 else SAMPLES + 1
+        ring = int(bits[y, x])
+        changes = _count_bits((ring ^ (ring >> 1)) & (2 ** (SAMPLES - 1) - 1))
+        patterns[y, x] = _count_bits(ring) if changes <= 2 else SAMPLES + 1
     return patterns
 
 

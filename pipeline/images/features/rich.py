@@ -34,7 +34,7 @@ def _pixel_sums(
     height, width = superpixels.shape
     sums = np.zeros((nodes, WIDTH + 2))
     for y, x in np.ndindex(height, width):
-        leaf = superpixels[y, x]
+        leaf = int(superpixels[y, x])
         up, down = max(y - 1, 0), min(y + 1, height - 1)
         left, right = max(x - 1, 0), min(x + 1, width - 1)
         for channel in range(3):

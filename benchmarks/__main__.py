@@ -1,0 +1,29 @@
+"""python -m benchmarks [NAME...] runs the named benchmarks, or all of them."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import commands, graphs, shapes, training
+from hiergraph.cli.output import print_table
+
+BENCHMARKS = {
+    "image": graphs.one_image,
+    "photos": graphs.photo_folder,
+    "build": graphs.whole_build,
+    "loader": graphs.loader,
+    "hgcic": training.hgcic,
+    "meshes": shapes.meshes,
+    "dgcnn": training.dgcnn,
+    "commands": commands.start_up,
+    "scale": graphs.scale,
+}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
+        sys.exit(f"No benchmark {', '.join(unknown)}. Choose from {', '.join(BENCHMARKS)}.")
+    for name in sys.argv[1:] or BENCHMARKS:
+        with tempfile.TemporaryDirectory() as scratch:
+            rows = list(BENCHMARKS[name](Path(scratch)))
+        print_table([[name, "ours", "baseline", "ratio", "target"], *rows])
+        print(flush=True)
