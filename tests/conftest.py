@@ -70,7 +70,7 @@ def cloud_store(meshes, tmp_path_factory):
 @pytest.fixture(scope="session")
 def cloud_run(cloud_store, tmp_path_factory):
     out = tmp_path_factory.mktemp("cloud-run")
-    train(cloud_store, out, TrainSettings(epochs=6, batch_size=8, points=64, k=6))
+    train(cloud_store, out, TrainSettings(epochs=8, batch_size=17, points=64, k=6))
     return out
 
 

@@ -9,7 +9,7 @@ from PIL import Image
 COLOURS = {"blue": (40, 60, 220), "green": (40, 200, 60), "red": (220, 50, 40)}
 SOLIDS = {
     "ball": lambda: trimesh.creation.icosphere(1),
-    "box": trimesh.creation.box,
+    "box": lambda: trimesh.creation.box([1, 1, 0.1]),
     "cone": lambda: trimesh.creation.cone(0.3, 2, sections=8),
 }
 

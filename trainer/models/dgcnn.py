@@ -1,11 +1,12 @@
 """DGCNN (Wang et al., 2019), and the simplified PointNet that it is compared with."""
 
+import math
 from collections.abc import Iterator
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv2d, leaky_relu_
+from torch.nn.functional import leaky_relu_
 from torch_geometric.data import Data
 
 from hiergraph.trainer.models.classifier import Classifier, graph_boundaries
@@ -17,9 +18,11 @@ LEAK = 0.2
 
 
 def per_point(x: Tensor, weight: Tensor) -> Tensor:
-    """`x @ weight.T` as a 1 x 1 convolution, for which oneDNN is faster than MKL on AMD."""
-    image = x[None, :, None].permute(0, 3, 1, 2)
-    return conv2d(image, weight[..., None, None]).permute(0, 2, 3, 1).reshape(len(x), -1)
+    """`x @ weight.T`. MKL is a fifth quicker when each thread has a whole product of its own."""
+    shares = math.gcd(len(x), torch.get_num_threads()) if x.is_cpu else 1
+    return torch.bmm(x.reshape(shares, -1, x.shape[1]), weight.T.expand(shares, -1, -1)).flatten(
+        0, 1
+    )
 
 
 class EdgeConv(nn.Module):

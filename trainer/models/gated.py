@@ -68,7 +68,7 @@ def sort_by_target(edge_index: Tensor, edge_attr: Tensor) -> tuple[Tensor, Tenso
     if _is_sorted(edge_index[1]):
         return edge_index, edge_attr
     order = edge_index[1].argsort(stable=True)
-    return edge_index[:, order], edge_attr[order]
+    return edge_index.gather(1, order.expand(2, -1)), edge_attr.index_select(0, order)
 
 
 def _is_sorted(values: Tensor) -> bool:

@@ -30,9 +30,11 @@ class Embedding(nn.Module):
         edge = distance / self.vertex.in_features**0.5
         if self.edge_cues:
             source, target = edge_index
-            cues = batch.x[:, self.edge_cues]
+            cues = batch.x.index_select(1, target.new_tensor(self.edge_cues))
             upward = (target - source).sign()[:, None]
-            edge = torch.cat([edge, upward, cues[target] - cues[source]], dim=1)
+            edge = torch.cat(
+                [edge, upward, cues.index_select(0, target) - cues.index_select(0, source)], dim=1
+            )
         return self.vertex(batch.x), self.edge(edge), edge_index
 
 
