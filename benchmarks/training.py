@@ -9,9 +9,9 @@ from hiergraph.trainer import Run
 
 def hgcic(scratch):
     for adj, images, steps, target in (
-        ("hierarchy", 3555, 10, 3),
+        ("hierarchy", 5688, 15, 3),
         ("knn", 1422, 4, 4),
-        ("complete", 355, 1, 5),
+        ("complete", 568, 1, 5),
     ):
         cifar_store(scratch / adj, "--limit", images)
         yield from compare(adj, scratch / adj, ("--adj", adj), steps, target, scratch)

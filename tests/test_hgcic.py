@@ -9,8 +9,7 @@ from torch_geometric.data import Batch
 
 from hiergraph.pipeline import HiergraphError
 from hiergraph.trainer import G4GCN, HGCIC, GatedGCN, GraphDataset, ToHierarchy
-from hiergraph.trainer.models.gated import sort_by_target
-from hiergraph.trainer.ops.row_math import add_product, add_transposed_product
+from hiergraph.trainer.ops.products import add_product, add_transposed_product
 from hiergraph.trainer.ops.rows import as_rows, row_dtype
 from hiergraph.trainer.released import ReleasedHGCIC
 from hiergraph.trainer.settings import ADJACENCIES
@@ -21,7 +20,7 @@ from tests.support import assert_near, randomise_norms
 
 @given(
     st.lists(
-        st.tuples(st.integers(1, 9), st.integers(0, 60), st.integers(0, 3)), min_size=1, max_size=5
+        st.tuples(st.integers(1, 9), st.integers(0, 220), st.integers(0, 3)), min_size=1, max_size=5
     ),
     st.integers(1, 3),
 )
@@ -33,7 +32,7 @@ def test_fused_layer_is_the_plain_one(graphs, threads):
     edge_index = torch.cat(
         [torch.randint(n, (2, m)) + at for (n, m, _), at in zip(graphs, ptr, strict=False)], 1
     )
-    edge_index, e = sort_by_target(edge_index, torch.randn(edges.sum(), 70))
+    e = torch.randn(edges.sum(), 70)
     h, fused = torch.randn(ptr[-1], 70), randomise_norms(GatedGCN(70))
     upstream, results = (torch.randn_like(h), torch.randn_like(e)), []
     with pytest.MonkeyPatch.context() as patch:

@@ -41,9 +41,9 @@ class PygHGCIC(nn.Module):
         self.head = copy.deepcopy(ours.head)
 
     def forward(self, batch):
-        h, e, edge_index = self.embedding(batch)
+        h, e = self.embedding(batch)
         for layer in [self.first] + [self.shared] * (int(batch.ptr.diff().max()) // 2):
-            h, e = layer(h, e, edge_index)
+            h, e = layer(h, e, batch.edge_index)
         return self.head(max_and_mean(h, batch))
 
 

@@ -1,5 +1,6 @@
 """The GatedGCN layer of the HGCIC paper (after Bresson and Laurent, 2017)."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -26,18 +27,20 @@ class GatedGCN(nn.Module):
     def forward(
         self, h: Tensor, e: Tensor, edge_index: Tensor, ptr: Tensor, steps: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Apply the layer once, or `steps[g]` times to graph g.
-
-        It is quickest on edges that are sorted by target, as `sort_by_target` leaves them.
-        """
+        """Apply the layer once, or `steps[g]` times to the graph that starts at `ptr[g]`."""
         steps = torch.ones_like(ptr[1:]) if steps is None else steps
-        if can_fuse(h) and _is_fusable(edge_index, ptr, steps, h, e):
+        # The kernel checks no bounds, so it gets only what is known to fit together.
+        fits = e.shape == (edge_index.shape[1], h.shape[1]) and len(steps) == len(ptr) - 1
+        fits = fits and h.shape == (ptr[-1], self.own.in_features)
+        if can_fuse(h) and fits and (edge_ptr := _edge_boundaries(edge_index, ptr)) is not None:
             maps = (self.own, self.message, self.target, self.source, self.edge)
             norms = (self.gate_norm, self.vertex_norm, self.edge_norm)
             weights = torch.stack([linear.weight for linear in maps])
             vectors: list[Tensor] = [linear.bias for linear in maps]
             vectors += [parameter for norm in norms for parameter in (norm.weight, norm.bias)]
-            return gated_steps(h, e, weights, torch.stack(vectors), edge_index, ptr, steps)
+            return gated_steps(
+                h, e, weights, torch.stack(vectors), edge_index, ptr, edge_ptr, steps
+            )
 
         remaining = steps.repeat_interleave(ptr.diff())[:, None]
         shared, most = steps.aminmax()
@@ -64,24 +67,13 @@ class GatedGCN(nn.Module):
         return h + self.vertex_norm(self.own(h) + mean).relu(), e + self.edge_norm(score).relu_()
 
 
-def sort_by_target(edge_index: Tensor, edge_attr: Tensor) -> tuple[Tensor, Tensor]:
-    if _is_sorted(edge_index[1]):
-        return edge_index, edge_attr
-    order = edge_index[1].argsort(stable=True)
-    return edge_index.gather(1, order.expand(2, -1)), edge_attr.index_select(0, order)
-
-
-def _is_sorted(values: Tensor) -> bool:
-    return bool((values[1:] >= values[:-1]).all())
-
-
-def _is_fusable(edge_index: Tensor, ptr: Tensor, steps: Tensor, h: Tensor, e: Tensor) -> bool:
-    """The kernel checks no bounds: it needs sorted edges that each stay inside one graph."""
-    source, target = edge_index
-    if e.shape != (len(target), h.shape[1]) or ptr[-1] != len(h) or len(steps) != len(ptr) - 1:
-        return False
-    edges = torch.searchsorted(target.contiguous(), ptr).diff()
-    if not _is_sorted(target) or edges.sum() != len(target):
-        return False
-    first, end = ptr[:-1].repeat_interleave(edges), ptr[1:].repeat_interleave(edges)
-    return bool(((first <= source) & (source < end)).all())
+def _edge_boundaries(edge_index: Tensor, ptr: Tensor) -> Tensor | None:
+    """Where each graph's edges start, or None unless they come graph by graph and stay inside."""
+    source, target = np.ascontiguousarray(edge_index)
+    edge_ptr = np.searchsorted(target, ptr.numpy())  # sound only if the check below holds
+    counts = np.diff(edge_ptr)
+    if counts.min() < 0 or counts.sum() != len(target):
+        return None
+    first, end = np.repeat(ptr[:-1].numpy(), counts), np.repeat(ptr[1:].numpy(), counts)
+    inside = all(((first <= ends) & (ends < end)).all() for ends in (source, target))
+    return torch.from_numpy(edge_ptr) if inside else None

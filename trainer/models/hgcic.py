@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from hiergraph.trainer.models.classifier import Classifier, graph_boundaries
-from hiergraph.trainer.models.gated import GatedGCN, sort_by_target
+from hiergraph.trainer.models.gated import GatedGCN
 from hiergraph.trainer.ops.pooling import pool
 
 
@@ -24,18 +24,16 @@ class Embedding(nn.Module):
         self.vertex = nn.Linear(features, width)
         self.edge = nn.Linear(len(edge_cues) + 2 if edge_cues else 1, width)
 
-    def forward(self, batch: Data) -> tuple[Tensor, Tensor, Tensor]:
-        """Vertex features, edge features, and the edges in the order of the latter."""
-        edge_index, distance = sort_by_target(batch.edge_index, batch.edge_attr)
-        edge = distance / self.vertex.in_features**0.5
+    def forward(self, batch: Data) -> tuple[Tensor, Tensor]:
+        edge = batch.edge_attr / self.vertex.in_features**0.5
         if self.edge_cues:
-            source, target = edge_index
+            source, target = batch.edge_index
             cues = batch.x.index_select(1, target.new_tensor(self.edge_cues))
             upward = (target - source).sign()[:, None]
             edge = torch.cat(
                 [edge, upward, cues.index_select(0, target) - cues.index_select(0, source)], dim=1
             )
-        return self.vertex(batch.x), self.edge(edge), edge_index
+        return self.vertex(batch.x), self.edge(edge)
 
 
 class HGCIC(Classifier):
@@ -65,9 +63,9 @@ class HGCIC(Classifier):
 
     def embed(self, batch: Data) -> Tensor:
         ptr = graph_boundaries(batch)
-        h, e, edge_index = self.embedding(batch)
-        h, e = self.first(h, e, edge_index, ptr)
-        h, _ = self.shared(h, e, edge_index, ptr, (ptr.diff() // 2).clamp(0, self.depth))
+        h, e = self.embedding(batch)
+        h, e = self.first(h, e, batch.edge_index, ptr)
+        h, _ = self.shared(h, e, batch.edge_index, ptr, (ptr.diff() // 2).clamp(0, self.depth))
         return pool(h, ptr, "max", "mean")
 
 
@@ -84,7 +82,7 @@ class G4GCN(Classifier):
 
     def embed(self, batch: Data) -> Tensor:
         ptr = graph_boundaries(batch)
-        h, e, edge_index = self.embedding(batch)
+        h, e = self.embedding(batch)
         for layer in self.layers:
-            h, e = layer(h, e, edge_index, ptr)
+            h, e = layer(h, e, batch.edge_index, ptr)
         return pool(h, ptr, "mean")

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from hiergraph.pipeline.jit import kernel, parallel
-from hiergraph.trainer.ops.gated_step import record_size, step_backward, step_forward
+from hiergraph.trainer.ops.gated_step import record_size, scratch_size, step_backward, step_forward
 from hiergraph.trainer.ops.rows import as_rows, put, row_dtype
 from hiergraph.trainer.ops.workspace import as_array, borrow, thread_count
 
@@ -25,16 +25,16 @@ def gated_steps(
     vectors: Tensor,
     edge_index: Tensor,
     ptr: Tensor,
+    edge_ptr: Tensor,
     steps: Tensor,
 ) -> tuple[Tensor, Tensor]:
-    """Apply the layer `steps[g]` times to graph g. Edges must be sorted by target.
+    """Apply the layer `steps[g]` times to graph g. Its edges start at `edge_ptr[g]`.
 
     `weights` (5 x out x in) and `vectors` (11 x out) are in the order of `gated_step.py`.
     """
     inputs = (h.float(), e.float(), weights, vectors)
     keep_records = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
-    starts = np.searchsorted(edge_index[1].numpy(), np.arange(len(h) + 1))
-    graphs = (as_array(edge_index[0]), starts, as_array(ptr), as_array(steps))
+    graphs = tuple(as_array(tensor) for tensor in (edge_index, ptr, edge_ptr, steps))
     return _GatedSteps.apply(*inputs, graphs, keep_records)
 
 
@@ -49,8 +49,8 @@ class _GatedSteps(torch.autograd.Function):
         graphs: tuple[np.ndarray, ...],
         keep_records: bool,
     ) -> tuple[Tensor, Tensor]:
-        _, starts, ptr, steps = graphs
-        sizes = record_size(np.diff(ptr), np.diff(starts[ptr]))
+        _, ptr, edge_ptr, steps = graphs
+        sizes = record_size(np.diff(ptr), np.diff(edge_ptr))
         cuts = _share_out(sizes * (steps + 1), thread_count())
         if keep_records:
             offsets, strides = np.cumsum([0, *(sizes * (steps + 1))]), sizes
@@ -58,8 +58,8 @@ class _GatedSteps(torch.autograd.Function):
             threads = np.repeat(np.arange(len(cuts)), [*np.diff(cuts), 1])
             offsets, strides = threads * sizes.max(), np.zeros_like(sizes)
         dtype = row_dtype(h.shape[1])
-        tape = (borrow(offsets[-1], dtype), borrow(offsets[-1], np.dtype("f4")), offsets, strides)
-        vectors = torch.cat([vectors, torch.ones_like(vectors[:1])])
+        moments = borrow(2 * offsets[-1], np.dtype("f4")).reshape(-1, 2)
+        tape = (borrow(offsets[-1], dtype), moments, offsets, strides)
         out_h, out_e = h.new_empty(h.shape), e.new_empty(e.shape)
         _forward(
             (as_array(h), as_array(e)),
@@ -80,7 +80,7 @@ class _GatedSteps(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad_h: Tensor, grad_e: Tensor) -> tuple[Tensor | None, ...]:
-        weights, vectors, records, scales = ctx.saved_tensors
+        weights, vectors, records, moments = ctx.saved_tensors
         graphs, offsets, strides, cuts, dtype = ctx.layout
         width, threads = grad_h.shape[1], len(cuts) - 1
         grad_weights = torch.zeros(threads, 5, width, dtype.itemsize // 4)
@@ -94,10 +94,10 @@ class _GatedSteps(torch.autograd.Function):
             as_rows(grad_weights.numpy(), dtype),
             as_rows(grad_vectors.numpy(), dtype),
             graphs,
-            (records.numpy().view(dtype), scales.numpy(), offsets, strides),
+            (records.numpy().view(dtype), moments.numpy(), offsets, strides),
             cuts,
         )
-        grads = grad_weights.sum(0)[..., :width].mT, grad_vectors.sum(0)[:-1, :width]
+        grads = grad_weights.sum(0)[..., :width].mT, grad_vectors.sum(0)[:, :width]
         return out_h, out_e, *grads, None, None
 
 
@@ -135,79 +135,51 @@ def _backward(
 ) -> None:
     for thread in prange(len(cuts) - 1):
         for graph in range(cuts[thread], cuts[thread + 1]):
-            _graph_backward(
-                graph,
-                grads,
-                out,
-                weights,
-                vectors,
-                grad_weights[thread],
-                grad_vectors[thread],
-                graphs,
-                tape,
-            )
+            own_grads = grad_weights[thread], grad_vectors[thread]
+            _graph_backward(graph, grads, out, (weights, vectors), own_grads, graphs, tape)
 
 
 @kernel
 def _graph_forward(
-    graph: int, state: Any, out: Any, weights: Any, vectors: Any, graphs: Any, tape: Any
+    number: int, state: Any, out: Any, weights: Any, vectors: Any, graphs: Any, tape: Any
 ) -> None:
-    spans, sources, starts, steps = _one_graph(graph, graphs)
-    records, scales, offsets, strides = tape
-    scratch = np.empty(2 * len(starts), records.dtype)
-    at = offsets[graph]
+    spans, graph, steps = _one_graph(number, graphs)
+    records, moments, offsets, strides = tape
+    scratch = np.empty(scratch_size(graph[0]), records.dtype)
+    at = offsets[number]
     _copy_in(records[at:], state, spans)
     for _ in range(steps):
-        following = records[at + strides[graph] :]
-        step_forward(
-            records[at:], scales[at:], following, sources, starts, weights, vectors, scratch
-        )
-        at += strides[graph]
+        following = records[at + strides[number] :]
+        step_forward(records[at:], moments[at:], following, graph, weights, vectors, scratch)
+        at += strides[number]
     _copy_out(records[at:], out, spans)
 
 
 @kernel
 def _graph_backward(
-    graph: int,
-    grads: Any,
-    out: Any,
-    weights: np.ndarray,
-    vectors: np.ndarray,
-    grad_weights: np.ndarray,
-    grad_vectors: np.ndarray,
-    graphs: Any,
-    tape: Any,
+    number: int, grads: Any, out: Any, parameters: Any, own_grads: Any, graphs: Any, tape: Any
 ) -> None:
-    spans, sources, starts, steps = _one_graph(graph, graphs)
-    records, scales, offsets, strides = tape
-    scratch = np.empty(4 * len(starts) + len(sources), records.dtype)
-    grad_state = np.empty(len(starts) + len(sources), records.dtype)
-    _copy_in(grad_state, grads, spans)
+    spans, graph, steps = _one_graph(number, graphs)
+    records, moments, offsets, strides = tape
+    scratch = np.empty(scratch_size(graph[0]), records.dtype)
+    state = np.empty(graph[0] + len(graph[1]), records.dtype)
+    _copy_in(state, grads, spans)
     for step in range(steps - 1, -1, -1):
-        at = offsets[graph] + step * strides[graph]
-        step_backward(
-            records[at:],
-            scales[at:],
-            grad_state,
-            sources,
-            starts,
-            weights,
-            vectors,
-            grad_weights,
-            grad_vectors,
-            scratch,
-        )
-    _copy_out(grad_state, out, spans)
+        at = offsets[number] + step * strides[number]
+        step_backward(records[at:], moments[at:], state, graph, parameters, own_grads, scratch)
+    _copy_out(state, out, spans)
 
 
 @kernel
-def _one_graph(graph: int, graphs: Any) -> tuple[Any, np.ndarray, np.ndarray, int]:
-    """Its vertex and edge ranges in the batch, its edges in its own numbering, and its steps."""
-    sources, starts, ptr, steps = graphs
-    first, end = ptr[graph], ptr[graph + 1]
-    spans = ((first, end), (starts[first], starts[end]))
-    own_sources = sources[starts[first] : starts[end]] - first
-    return spans, own_sources, starts[first : end + 1] - starts[first], steps[graph]
+def _one_graph(number: int, graphs: Any) -> tuple[Any, tuple[int, np.ndarray, np.ndarray], int]:
+    """Its vertex and edge ranges in the batch; its size and edges on its own; and its steps."""
+    edge_index, ptr, edge_ptr, steps = graphs
+    (first, end), (start, stop) = spans = (
+        (ptr[number], ptr[number + 1]),
+        (edge_ptr[number], edge_ptr[number + 1]),
+    )
+    graph = end - first, edge_index[0, start:stop] - first, edge_index[1, start:stop] - first
+    return spans, graph, steps[number]
 
 
 @kernel
