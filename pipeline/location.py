@@ -3,13 +3,15 @@
 import os
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import fsspec
-import zarr
 
 from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.locks import file_lock, lease
+
+if TYPE_CHECKING:
+    import zarr
 
 
 class Location:
@@ -61,8 +63,12 @@ class Location:
     def _for_zarr(self) -> Any:
         return Path(self.address) if self.is_local else self.address
 
-    def group(self, mode: Literal["r", "a", "w"]) -> zarr.Group:
+    def group(self, mode: Literal["r", "a", "w"]) -> "zarr.Group":
+        import zarr  # slow to import, and `predict` never needs it
+
         return zarr.open_group(self._for_zarr(), mode=mode, zarr_format=3, use_consolidated=False)
 
-    def array(self) -> zarr.Array:
+    def array(self) -> "zarr.Array":
+        import zarr
+
         return zarr.open_array(self._for_zarr(), mode="r", zarr_format=3)

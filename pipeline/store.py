@@ -9,7 +9,6 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from hiergraph.pipeline.digests import digest_array, digest_json
 from hiergraph.pipeline.errors import DamagedPartError, HiergraphError
@@ -167,6 +166,8 @@ def sound_commit(location: Location, path: str) -> Record | None:
 
 def write_part(location: Location, path: str, arrays: Arrays, notes: Record) -> Record:
     """Write each array as one shard, then the commit record, which is returned."""
+    from zarr.codecs import Crc32cCodec, ZstdCodec
+
     group = (location / path).group("w")
     for name, array in arrays.items():
         rows, row_shape = max(len(array), 1), array.shape[1:]

@@ -79,6 +79,14 @@ def test_studies_print_their_tables_and_resume(cli, pictures, cloud_store, tmp_p
         assert cli(*command) == table
 
 
+def test_a_store_may_be_named_after_its_data_set(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for _ in range(2):
+        assert "train 10, val 10, test 10" in cli(
+            "graphs", "digits", "--out", "digits", "--limit", 30
+        )
+
+
 def test_the_example_learns(graph_store, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["example", str(graph_store)])
     runpy.run_path(str(Path(__file__).parents[1] / "examples" / "stock_pyg_model.py"))

@@ -8,6 +8,7 @@ from skimage.feature import local_binary_pattern
 
 from hiergraph.pipeline import COLUMNS, HiergraphError, image_to_graph
 from hiergraph.pipeline.images.features.patterns import binary_patterns
+from hiergraph.pipeline.images.features.shape import moment_features
 from hiergraph.pipeline.scaling import Scaling, log_sums
 from tests.generated import picture
 from tests.oracles.regions import plain_graph, plain_rich_columns, plain_tree, region_masks
@@ -64,6 +65,13 @@ def test_binary_patterns_are_scikit_images(image):
     np.testing.assert_array_equal(
         binary_patterns(grey), local_binary_pattern(grey, 24, 3, "uniform")
     )
+
+
+@pytest.mark.parametrize("flip", [slice(None), slice(None, None, -1)])
+def test_an_outline_with_equal_axes_has_the_authors_orientation(flip):
+    ys, xs = np.arange(3), np.arange(3)[flip].copy()
+    _, orientation = moment_features(ys, xs, np.empty(7))
+    assert orientation == (-np.pi / 4 if xs[0] == 0 else np.pi / 4)
 
 
 def test_reference_graphs_are_reproduced(reference):

@@ -14,7 +14,7 @@ from torch_geometric.data import Batch
 from hiergraph.pipeline import COLUMNS, HiergraphError, Store
 from hiergraph.trainer import GraphDataset, Scaling, ShardLoader, ToHierarchy
 from hiergraph.trainer.adjacency import find_edges
-from hiergraph.trainer.sampler import WINDOW_PARTS, draw_views, plan_epoch
+from hiergraph.trainer.sampler import draw_views, plan_epoch
 from hiergraph.trainer.settings import ADJACENCIES
 
 
@@ -107,10 +107,11 @@ def test_reads_one_view_of_each_part_and_holds_few(graph_store, monkeypatch):
         return arrays
 
     monkeypatch.setattr(Store, "read", watched)
+    monkeypatch.setattr("hiergraph.trainer.sampler.WINDOW_PARTS", 2)
+    monkeypatch.setattr("hiergraph.trainer.loader.WINDOW_PARTS", 2)
     for _ in ShardLoader(graph_store, batch_size=8, shuffle=True):
-        gc.collect(0)
-        alive = sum(array() is not None for array in held)
-    assert alive <= WINDOW_PARTS
+        gc.collect()
+        assert sum(array() is not None for array in list(held)) <= 5
     assert sorted(part.number for part in paths) == list(range(9))
     assert {part.view for part in paths} == {0, 1}
 

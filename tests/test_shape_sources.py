@@ -220,11 +220,12 @@ def test_splits(meshes, tmp_path):
 
 
 def test_stratified_counts_are_the_studys(tmp_path):
-    for number in range(156):  # ModelNet10's bathtubs
-        (tmp_path / "set" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
-        (tmp_path / "set" / "a" / f"{number}.off").touch()
+    for name, count in (("bathtub", 156), ("bed", 615)):
+        (tmp_path / "set" / name).mkdir(parents=True)
+        for number in range(count):
+            (tmp_path / "set" / name / f"{number}.off").touch()
     samples = open_shapes(tmp_path / "set", tmp_path, None, "stratified")
-    assert np.bincount(samples.table["split"]).tolist() == [124, 7, 25]
+    assert np.bincount(samples.table["split"]).tolist() == [124 + 492, 7 + 30, 25 + 93]
 
 
 def test_a_folder_of_images_is_not_shapes(tmp_path):

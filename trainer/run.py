@@ -4,7 +4,7 @@ import io
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -198,4 +198,7 @@ def open_run_for_writing(folder: Path) -> Iterator[RunWriter]:
 
 def _is_ours_or_empty(folder: Path) -> bool:
     names = {path.name for path in folder.iterdir()} - {".DS_Store"}
-    return not names or LOCK in names or {CARD, SEEN} <= names
+    with suppress(OSError, ValueError, TypeError):
+        if "hiergraph" in dict(json.loads((folder / CARD).read_bytes())).get("versions", ()):
+            return True
+    return not names or LOCK in names

@@ -12,12 +12,13 @@ from hiergraph.pipeline.sources.cifar import open_cifar
 from hiergraph.pipeline.sources.digits import write_digits
 from hiergraph.pipeline.sources.named import DOWNLOADS, find_or_fetch
 from hiergraph.pipeline.sources.samples import Samples
+from hiergraph.pipeline.store import is_store
 from hiergraph.pipeline.suffixes import IMAGE_SUFFIXES, SHAPE_SUFFIXES
 
 
 def open_images(source: str | os.PathLike[str], scratch: Path, limit: int | None) -> Samples:
     """Archives are unpacked into `scratch`, which must last as long as the samples are used."""
-    if source == "digits" and not os.path.exists(source):
+    if _data_set_named(source) == "digits":
         samples = open_arrays(write_digits(scratch), source)
     elif str(source).lower().endswith(".npz"):
         samples = open_arrays(_as_folder(source, scratch, ()), source)
@@ -48,10 +49,15 @@ def open_shapes(
     return deal(splits.apply_limit(samples, limit)).with_keys()
 
 
+def _data_set_named(source: str | os.PathLike[str]) -> str:
+    """A file or folder of the same name wins, unless it is a store, as under `--out cifar10`."""
+    is_own_data = os.path.exists(source) and not is_store(source)
+    return "" if is_own_data else str(source).lower().replace("-", "")
+
+
 def _as_folder(source: str | os.PathLike[str], scratch: Path, names: tuple[str, ...]) -> Path:
     path = Path(source).expanduser()
-    name = str(source).lower().replace("-", "")
-    if name in names and name in DOWNLOADS and not path.exists():
+    if (name := _data_set_named(source)) in names and name in DOWNLOADS:
         path = find_or_fetch(DOWNLOADS[name])
     elif path.is_file():
         unpack(path, scratch)

@@ -1,6 +1,7 @@
 """Memory and threads for the fused operations."""
 
 import mmap
+import threading
 import weakref
 from contextlib import suppress
 
@@ -11,6 +12,7 @@ import torch
 from hiergraph.trainer.ops.rows import STRIP
 
 _spare: list[mmap.mmap] = []
+_lending = threading.Lock()
 
 
 def borrow(count: int, dtype: np.dtype) -> np.ndarray:
@@ -18,20 +20,25 @@ def borrow(count: int, dtype: np.dtype) -> np.ndarray:
 
     Faulting in fresh pages would cost more than the arithmetic done on them.
     """
-    size = max(count, 1) * dtype.itemsize
-    _spare.sort(key=len)
-    memory = next((spare for spare in _spare if len(spare) >= size), None)
-    if memory is None:
-        del _spare[-1:]  # outgrown
-        memory = mmap.mmap(-1, size + size // 2, access=mmap.ACCESS_COPY)  # untouched room is free
-        if hasattr(mmap, "MADV_HUGEPAGE"):
-            with suppress(OSError):
-                memory.madvise(mmap.MADV_HUGEPAGE)
-    else:
-        _spare.remove(memory)
+    with _lending:
+        memory = _take_spare(max(count, 1) * dtype.itemsize)
     array = np.frombuffer(memory, dtype, count)
     weakref.finalize(array, _spare.append, memory)
     return array
+
+
+def _take_spare(size: int) -> mmap.mmap:
+    """The smallest spare block that is large enough, or a new one in place of the largest."""
+    spares = sorted(_spare, key=len)
+    if memory := next((spare for spare in spares if len(spare) >= size), None):
+        _spare.remove(memory)
+        return memory
+    if spares:
+        _spare.remove(spares[-1])
+    memory = mmap.mmap(-1, size + size // 2, access=mmap.ACCESS_COPY)  # untouched room is free
+    with suppress(AttributeError, OSError):  # only Linux has huge pages
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return memory
 
 
 def thread_count() -> int:
