@@ -24,8 +24,8 @@ GRAPHS = $(call name_of,$(IMAGES))$(call suffix_of,,$(FEATURES))$(call suffix_of
 CLOUDS = $(call name_of,$(SHAPES))-$(SPLIT)
 GRAPH_STORE = $(call quote,data/$(GRAPHS).zarr)
 CLOUD_STORE = $(call quote,data/$(CLOUDS).zarr)
-BUDGET = $(call option,recipe,$(RECIPE)) $(call option,epochs,$(EPOCHS))
-run_folder = $(call quote,runs/$(1)$(call suffix_of,,$(RECIPE))$(call suffix_of,epochs,$(EPOCHS)))
+BUDGET = $(call option,recipe,$(RECIPE)) $(call option,epochs,$(EPOCHS)) $(call option,depth,$(DEPTH))
+run_folder = $(call quote,runs/$(1)$(call suffix_of,,$(RECIPE))$(call suffix_of,epochs,$(EPOCHS))$(call suffix_of,depth,$(DEPTH)))
 
 # Store, run folder, training options.
 define train_and_report
@@ -55,6 +55,7 @@ train: graphs
 
 ablation: FEATURES = paper
 ablation: VIEWS = 1
+ablation: DEPTH = 3
 ablation: graphs
 	$(HIERGRAPH) ablation $(GRAPH_STORE) --out $(call run_folder,$(GRAPHS)-ablation) $(BUDGET)
 

@@ -22,9 +22,7 @@ def train(
         str | None,
         Option(help="basic, paper or rich. [default: the store's, or the paper recipe's]"),
     ] = None,
-    depth: Annotated[
-        int | None, Option(help="Cap HGCIC's repeats. [default: half a graph's vertices]")
-    ] = None,
+    depth: o.Depth = None,
     points: Annotated[int | None, Option(help="[default: 1024, or 2048 for pointnet]")] = None,
     k: Annotated[int | None, Option(help="DGCNN's neighbours. [default: 20]")] = None,
     recipe: o.Recipe = "fast",

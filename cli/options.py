@@ -25,5 +25,8 @@ Split = Annotated[str, Option(help="train, val or test.")]
 Adjacency = Annotated[str | None, Option(help="hierarchy (the default), knn or complete.")]
 Recipe = Annotated[str, Option(help="fast or paper.")]
 Epochs = Annotated[int | None, Option(help="[default: the recipe's]")]
+Depth = Annotated[
+    int | None, Option(help="Cap HGCIC's repeats. [default: half a graph's vertices]")
+]
 Device = Annotated[str | None, Option(help="cpu, cuda or cuda:N. [default: a GPU if there is one]")]
 Json = Annotated[bool, Option("--json", help="Print one JSON value.")]

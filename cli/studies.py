@@ -15,13 +15,14 @@ def ablation(
     out: o.RunsOut,
     recipe: o.Recipe = "fast",
     epochs: Annotated[int, Option(help="The budget of every run.")] = 1,
+    depth: o.Depth = None,
     device: o.Device = None,
 ) -> None:
     """Train the nine models of the HGCIC paper's ablation, and print their table."""
     from hiergraph.pipeline import Store
     from hiergraph.trainer.studies import ablation
 
-    print_table(ablation(Store(store), out, recipe, epochs, device))
+    print_table(ablation(Store(store), out, recipe, epochs, depth, device))
 
 
 def dgcnn_study(

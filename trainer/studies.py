@@ -23,10 +23,22 @@ _PUBLISHED = {
 }
 
 
-def ablation(store: Store, out: Path, recipe: str, epochs: int, device: str | None) -> Table:
-    """HGCIC, HGCIC on five columns, and G4GCN, each on the three adjacencies."""
+def ablation(
+    store: Store, out: Path, recipe: str, epochs: int, depth: int | None, device: str | None
+) -> Table:
+    """HGCIC, HGCIC on five columns, and G4GCN, each on the three adjacencies.
+
+    `depth` caps HGCIC's repeats. At 3, all nine models apply four layers.
+    """
     runs = {
-        f"{model}-{columns}-{adj}": TrainSettings(model, recipe, epochs, adj=adj, columns=columns)
+        f"{model}-{columns}-{adj}": TrainSettings(
+            model,
+            recipe,
+            epochs,
+            adj=adj,
+            columns=columns,
+            depth=depth if model == "hgcic" else None,
+        )
         for (model, columns), adj in product(_ABLATIONS, ADJACENCIES)
     }
     table = [["model", "columns", "adjacency", "test %", "95% interval", "epochs", "core-minutes"]]

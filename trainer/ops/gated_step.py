@@ -154,7 +154,7 @@ def step_backward(
 
     `scratch` gets the gradient of each vertex map's output, then that of a block's scores.
     """
-    (n, sources, targets), (transposed, vectors) = graph, parameters
+    (n, sources, _), (transposed, vectors) = graph, parameters
     grad_weights, grad_vectors = grad_parameters
     m, share, tiles = len(sources), np.float32(1 / transposed.shape[1]), tile_count(record)
     h, e, _, _, updates, _, _ = _unpack(record, n, m)
