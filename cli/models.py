@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from hiergraph.cli import options as o
 from hiergraph.cli.output import print_json, print_metrics
+from hiergraph.cli.startup import quick_imports
 from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.trainer.settings import TrainSettings
 
@@ -86,7 +87,8 @@ def predict(
     json: o.Json = False,
 ) -> None:
     """Classify files."""
-    from hiergraph.trainer import predict
+    with quick_imports():
+        from hiergraph.trainer import predict
 
     results = predict(run, files, device)
     if json:

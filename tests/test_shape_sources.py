@@ -177,6 +177,9 @@ def test_point_text_variants(cloud_of, text):
         (POINTS + "1 2\n", "point 5 has 2"),
         ("1,,3,4\n" * 3, "empty field"),
         (POINTS.replace("1.5", "NaN"), "line 1"),
+        (POINTS.replace("1.5", "n/a"), "line 1 has 'n/a'"),
+        (POINTS.replace("1.5 ", ""), "line 1 has fewer"),
+        (POINTS.replace("1.5", "#DIV/0!").replace(" ", ","), "line 1"),
         ("read me\n", "no line of three"),
     ],
 )

@@ -33,11 +33,17 @@ def _read_with_trimesh(content: bytes, kind: str) -> tuple[np.ndarray, np.ndarra
     import trimesh
 
     promised = _ply_counts(content) if kind == "ply" else (0, 0)
+    if kind == "ply":
+        header, end, body = content.partition(b"end_header")
+        content = re.sub(rb"(?m)^comment.*\n", b"", header) + end + body  # in any encoding
     if kind == "obj":
         content = _geometry_lines(content)
     if kind == "stl" and content.lstrip()[:5].lower() == b"solid" and b"\0" not in content:
         content = b"solid\n" + content.partition(b"\n")[2]  # its name may be in any encoding
-    scene = trimesh.load_scene(io.BytesIO(content), kind, process=False, skip_materials=True)
+    try:
+        scene = trimesh.load_scene(io.BytesIO(content), kind, process=False, skip_materials=True)
+    except Exception as error:
+        raise ValueError(f"trimesh cannot read it as {kind.upper()} ({error})") from error
     if not scene.geometry:
         raise ValueError(f"it is cut off, empty, or not {kind.upper()}")
     shape: Any = trimesh.util.concatenate(list(scene.geometry.values()))

@@ -1,0 +1,19 @@
+"""Start-up time, for a command whose work takes less time than its imports."""
+
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, cast
+
+
+@contextmanager
+def quick_imports() -> Iterator[None]:
+    """Keep the collector from walking the libraries' objects, and Higra from loading pyplot."""
+    sys.modules.setdefault("matplotlib.pyplot", cast(Any, None))  # optional there, and unused here
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
