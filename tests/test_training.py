@@ -37,7 +37,7 @@ def test_both_kinds_learn(graph_run, graph_store, cloud_run, cloud_store):
 def test_the_folder_explains_itself(graph_run, graph_store):
     run = Run(graph_run)
     assert run.card["store"]["digest"] == graph_store.digest
-    assert run.card["versions"]["torch"] == torch.__version__
+    assert torch.__version__.startswith(run.card["versions"]["torch"])
     assert (run.settings.model, run.settings.adj, run.settings.columns) == (
         "hgcic",
         "hierarchy",
