@@ -109,7 +109,9 @@ def _encode_parts(
         for split, number, view, positions in ranges:
             chosen = samples.take(positions)
             inputs = digest_json([asdict(encoder.settings), chosen.fingerprint()])
-            yield PartTask(writer.location, split, number, view, chosen, inputs, encoder)
+            yield PartTask(
+                writer.location, split, number, view, chosen, inputs, encoder, options.skip_bad
+            )
 
     commits = []
     with progress_bar(encoder.kind, total, "samples") as bar:

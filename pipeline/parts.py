@@ -48,6 +48,8 @@ class PartTask:
     inputs: str
     """A digest of the settings and samples, which tells a stale part from a current one."""
     encoder: Encoder
+    skip_bad: bool
+    """Without it, files that were unreadable are tried again: the fault may have passed."""
 
     @property
     def path(self) -> str:
@@ -57,7 +59,7 @@ class PartTask:
 def ensure_part(task: PartTask) -> Record:
     """Return the part's commit record, writing the part first if it is absent or damaged."""
     commit = sound_commit(task.location, task.path)
-    if commit and commit["inputs"] == task.inputs:
+    if commit and commit["inputs"] == task.inputs and (task.skip_bad or not commit["unreadable"]):
         return commit
 
     table, names = task.samples.table, task.samples.names()

@@ -218,6 +218,7 @@ def test_splits(meshes, tmp_path):
     assert np.bincount(official.table["split"]).tolist() == [33, 3, 12]
     assert [("/test/" in name) for name in official.names()] == list(official.table["split"] == 2)
     assert np.bincount(pooled.table["split"]).tolist() == [33, 3, 12]
+    assert len(set(pooled.table["index"])) == len(pooled)
     assert pooled.scheme == "stratified"
     assert (pooled.table["split"] != official.table["split"]).any()
 

@@ -181,6 +181,17 @@ def test_a_mended_file_needs_no_overwrite(tmp_path):
     assert build_graphs(source, tmp_path / "store", options=IN_PROCESS).digest == clean.digest
 
 
+def test_a_passing_read_fault_is_not_remembered(graph_store, pictures, tmp_path, monkeypatch):
+    def unreachable(path):
+        raise HiergraphError("the network share is down")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("hiergraph.pipeline.images.encoder.read_image", unreachable)
+        with pytest.raises(HiergraphError, match="Cannot read 90 of"):
+            build_graphs(pictures, tmp_path, SETTINGS, IN_PROCESS)
+    assert build_graphs(pictures, tmp_path, SETTINGS, IN_PROCESS).digest == graph_store.digest
+
+
 def test_a_second_build_is_refused(copy, pictures):
     with open_for_writing(Location(copy)), pytest.raises(HiergraphError, match="in use"):
         build_graphs(pictures, copy, SETTINGS, IN_PROCESS)

@@ -7,7 +7,7 @@ import numpy as np
 from hiergraph.pipeline.shapes.numbers import read_numbers
 
 _LOOKS_NUMERIC = re.compile(rb"(?:[-+(]|\xe2\x88\x92)?(?:\.?\d|nan$|inf$)", re.IGNORECASE)
-_CELL_ERROR = re.compile(rb"#(N/A|[A-Z/0]+[!?])")
+_CELL_ERROR = re.compile(rb"#(N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?)")
 _SEPARATORS = bytes.maketrans(b",;|\"'", b"     ")
 
 

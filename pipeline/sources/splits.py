@@ -59,7 +59,7 @@ def with_missing_splits(samples: Samples) -> Samples:
 def stratified(samples: Samples) -> Samples:
     """The DGCNN study's split: pool everything, then 80%, 5% and the rest of each class."""
     table = samples.table.copy()
-    table["split"] = TRAIN
+    table["split"], table["index"] = TRAIN, np.arange(len(table))
     for members in _shuffled_classes(table):
         train, val = max(int(0.8 * len(members)), 1), int(0.05 * len(members))
         if val == 0 and train > 1:  # a small class still needs a validation sample
