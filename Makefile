@@ -5,8 +5,8 @@ BIN := .venv/bin
 HIERGRAPH := $(BIN)/hiergraph
 READY := .venv/.ready
 
-ADJ ?= hierarchy
 MODEL ?= hgcic
+ADJ ?= $(if $(filter hgcic-plus,$(MODEL)),spatial,hierarchy)
 POINTS ?= 1024
 K ?= 20
 SPLIT ?= stratified
@@ -40,7 +40,7 @@ setup: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 demo: $(READY)

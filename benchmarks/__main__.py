@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, graphs, shapes, training
+from benchmarks import commands, graphs, scale, shapes, training
 from hiergraph.cli.output import print_table
 
 BENCHMARKS = {
@@ -15,8 +15,10 @@ BENCHMARKS = {
     "hgcic": training.hgcic,
     "meshes": shapes.meshes,
     "dgcnn": training.dgcnn,
-    "commands": commands.start_up,
-    "scale": graphs.scale,
+    "start-up": commands.start_up,
+    "commands": commands.every_command,
+    "scheduler": scale.scheduler,
+    "scale": scale.scale,
 }
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """Building graphs and loading them."""
 
-import sys
 from functools import partial
 
 import numpy as np
@@ -11,7 +10,8 @@ from skimage.segmentation import slic
 from torch_geometric.loader import DataLoader
 from torch_geometric.transforms import ToSLIC
 
-from benchmarks.measure import HIERGRAPH, cifar_images, cifar_store, row, run, seconds_each
+from benchmarks.inputs import write_photos
+from benchmarks.measure import cifar_images, cifar_store, row, seconds_each
 from hiergraph.pipeline import GraphSettings, JobOptions, build_graphs, image_to_graph
 from hiergraph.trainer import GraphDataset, ShardLoader, ToHierarchy
 from tests.oracles.regions import plain_graph
@@ -37,18 +37,18 @@ def one_image(scratch):
     yield row("paper features; `ToSLIC`", paper, to_slic, "ms")
     yield row("rich features; paper features", rich, paper, "ms", "<= 1.5")
     yield row("`ToHierarchy`; `ToSLIC`", 1e3 * seconds_each(ToHierarchy(), tensors), to_slic, "ms")
+    photo = data.astronaut()
+    ours, bare = (1e3 * seconds_each(call, [photo]) for call in (image_to_graph, bare_slic))
+    yield row("a 512 x 512 photograph, rich features; `slic`", ours, bare, "ms")
+    tensor = torch.from_numpy(photo).permute(2, 0, 1) / 255
+    transforms = ToHierarchy(size=512), ToSLIC(n_segments=20, slic_zero=True)
+    ours, theirs = (1e3 * seconds_each(transform, [tensor]) for transform in transforms)
+    yield row("the photograph through `ToHierarchy`; `ToSLIC`", ours, theirs, "ms")
 
 
 def photo_folder(scratch):
-    """Crops of scikit-image's sample photographs, built in one process."""
-    random, files = np.random.default_rng(0), []
-    for photo in (data.astronaut, data.chelsea, data.coffee, data.rocket):
-        image = photo()
-        (scratch / "photos" / photo.__name__).mkdir(parents=True)
-        for number in range(24):
-            top, left = random.integers(np.array(image.shape[:2]) - 224)
-            files.append(scratch / "photos" / photo.__name__ / f"{number}.jpg")
-            Image.fromarray(image[top : top + 224, left : left + 224]).save(files[-1], quality=90)
+    """Built in one process."""
+    random, files = np.random.default_rng(0), write_photos(scratch / "photos", 96, 224)
 
     def build(segments):
         out = scratch / str(random.random())
@@ -90,42 +90,5 @@ def loader(scratch):
         pyg = rate(DataLoader(graphs, batch_size=64, shuffle=True))
         target = ">= 1" if adj == "hierarchy" else ""
         yield row(f"{adj} from disk; `DataLoader` from memory", ours, pyg, "graphs/s", target)
-
-
-EPOCH = """
-import sys, time
-from hiergraph.trainer import ShardLoader
-loader = ShardLoader(sys.argv[1], shuffle=True)
-next(iter(loader))
-started = time.perf_counter()
-print(sum(len(batch) for batch in loader) / (time.perf_counter() - started))
-"""
-
-
-def scale(scratch):
-    """Ten times the images, and half the workers. It needs 16 GB of disk."""
-    images, labels = cifar_images(50_000)
-    builds, epochs = {}, {}
-    for count, workers in ((60_000, 1), (60_000, 2), (600_000, 2)):
-        source, store = scratch / f"{count}.npz", scratch / f"{count}-{workers}.zarr"
-        np.savez(
-            source, images=np.resize(images, (count, 32, 32, 3)), labels=np.resize(labels, count)
-        )
-        options = ("--features", "paper", "--views", 1, "--workers", workers)
-        builds[count, workers] = run(HIERGRAPH, "graphs", source, "--out", store, *options)
-        epochs[count] = run(sys.executable, "-c", EPOCH, store)
-    one, small, large = builds.values()
-    yield row("one worker; two", one.seconds, small.seconds, "s", ">= 1.8")
-    yield row(
-        "building, per image: 600,000; 60,000",
-        large.seconds / 600,
-        small.seconds / 60,
-        "ms",
-        "<= 1.15",
-    )
-    yield row("building, peak memory", large.gigabytes, small.gigabytes, "GB", "<= 1.25")
-    small, large = epochs.values()
-    yield row(
-        "an epoch, per graph", 1e6 / float(large.output), 1e6 / float(small.output), "us", "<= 1.15"
-    )
-    yield row("an epoch, peak memory", large.gigabytes, small.gigabytes, "GB", "<= 1.25")
+        lazy = rate(DataLoader(GraphDataset(scratch / "store", adj=adj), 64, shuffle=True))
+        yield row(f"{adj} through `GraphDataset`; from a list", lazy, pyg, "graphs/s")

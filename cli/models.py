@@ -16,7 +16,8 @@ def train(
     store: o.Store,
     out: Annotated[Path, Option(help="The run folder.")],
     model: Annotated[
-        str | None, Option(help="hgcic (the default) or g4gcn; for clouds, dgcnn or pointnet.")
+        str | None,
+        Option(help="hgcic (the default), hgcic-plus or g4gcn; for clouds, dgcnn or pointnet."),
     ] = None,
     adj: o.Adjacency = None,
     columns: Annotated[

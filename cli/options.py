@@ -22,7 +22,10 @@ Overwrite = Annotated[
 ]
 
 Split = Annotated[str, Option(help="train, val or test.")]
-Adjacency = Annotated[str | None, Option(help="hierarchy (the default), knn or complete.")]
+Adjacency = Annotated[
+    str | None,
+    Option(help="hierarchy, knn, complete or spatial. [default: hierarchy; hgcic-plus: spatial]"),
+]
 Recipe = Annotated[str, Option(help="fast or paper.")]
 Epochs = Annotated[int | None, Option(help="[default: the recipe's]")]
 Depth = Annotated[

@@ -18,4 +18,4 @@ def reading(name: object) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise HiergraphError(f"Cannot read {name}: {error or type(error).__name__}") from error
+        raise HiergraphError(f"Cannot read {name}: {str(error) or type(error).__name__}") from error

@@ -17,7 +17,7 @@ class GraphSettings:
 
     segments: int = 20
     features: str = "rich"
-    views: int = 1
+    views: int = 2
     size: int | None = None
     """The longer side of every image. With None, only images over `DEFAULT_SIZE` are shrunk."""
 

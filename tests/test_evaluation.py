@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from scipy.special import softmax
 from scipy.stats import binomtest
+from skimage.data import chelsea
 from sklearn import metrics
 
 from hiergraph.pipeline import HiergraphError, PointSettings, Store, build_graphs, build_points
@@ -125,3 +126,20 @@ def test_format_1_still_opens(kind):
         softmax(outcome.logits, axis=1)[range(len(outcome.labels)), outcome.labels]
     ).mean()
     assert loss == pytest.approx(run.history()[run.card["best_epoch"] - 1]["val_loss"], rel=1e-3)
+
+
+def test_the_shipped_image_model_knows_a_cat(tmp_path):
+    Image.fromarray(chelsea()).save(tmp_path / "photo.jpg")
+    (result,) = predict("hgcic-cifar10", [tmp_path])
+    assert result["label"] == "cat"
+
+
+def test_the_shipped_shape_model_knows_a_chair(tmp_path):
+    def block(size, centre):
+        return trimesh.creation.box(size).apply_translation(centre)
+
+    legs = [block((1, 1, 9), (x, y, 4.5)) for x in (-4, 4) for y in (-4, 4)]
+    chair = [*legs, block((9, 9, 1), (0, 0, 9)), block((9, 1, 9), (0, 4, 14))]
+    trimesh.util.concatenate(chair).export(tmp_path / "mesh.stl")
+    (result,) = predict("dgcnn-modelnet10", [tmp_path])
+    assert result["label"] == "chair"

@@ -101,6 +101,8 @@ def test_show_draws_each_kind(
         (graph_store, "--index", 1, "--adj", "knn"),
         (graph_store, "--run", graph_run),
         (image, "--segments", 1),
+        (image, "--adj", "spatial"),
+        (image, "--run", "hgcic-plus-cifar10"),
         (cloud_store,),
         (mesh, "--run", cloud_run),
     ]

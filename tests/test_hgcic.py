@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from torch_geometric.data import Batch
 
 from hiergraph.pipeline import HiergraphError
-from hiergraph.trainer import G4GCN, HGCIC, GatedGCN, GraphDataset, ToHierarchy
+from hiergraph.trainer import G4GCN, HGCIC, GatedGCN, GraphDataset, HGCICPlus, ToHierarchy
 from hiergraph.trainer.ops.products import add_product, add_transposed_product
 from hiergraph.trainer.ops.rows import as_rows, row_dtype
 from hiergraph.trainer.released import ReleasedHGCIC
-from hiergraph.trainer.settings import ADJACENCIES
+from hiergraph.trainer.settings import ADJACENCIES, PAPER_ADJACENCIES
 from tests.generated import picture
 from tests.oracles.networks import PygHGCIC
 from tests.support import assert_near, randomise_norms
@@ -23,8 +23,9 @@ from tests.support import assert_near, randomise_norms
         st.tuples(st.integers(1, 9), st.integers(0, 220), st.integers(0, 3)), min_size=1, max_size=5
     ),
     st.integers(1, 3),
+    st.sampled_from([0.0, -0.5, -20.0]),
 )
-def test_fused_layer_is_the_plain_one(graphs, threads):
+def test_fused_layer_is_the_plain_one(graphs, threads, gate_floor):
     """In float64 the layer takes its plain path, the one that CUDA takes."""
     torch.manual_seed(0)
     vertices, edges, steps = torch.tensor(graphs).T
@@ -33,7 +34,7 @@ def test_fused_layer_is_the_plain_one(graphs, threads):
         [torch.randint(n, (2, m)) + at for (n, m, _), at in zip(graphs, ptr, strict=False)], 1
     )
     e = torch.randn(edges.sum(), 70)
-    h, fused = torch.randn(ptr[-1], 70), randomise_norms(GatedGCN(70))
+    h, fused = torch.randn(ptr[-1], 70), randomise_norms(GatedGCN(70, 1.0, gate_floor))
     upstream, results = (torch.randn_like(h), torch.randn_like(e)), []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("hiergraph.trainer.ops.gated.thread_count", lambda: threads)
@@ -82,6 +83,18 @@ def test_model_is_the_pyg_one(graph_store, adj):
     assert_near(*results, tolerance=1e-2)
 
 
+def test_hgcic_plus_is_the_same_on_the_plain_path(graph_store):
+    torch.manual_seed(0)
+    batch = Batch.from_data_list(GraphDataset(graph_store, adj="spatial")[:3])
+    model, results = HGCICPlus(layers=2), []
+    for dtype in (torch.float32, torch.float64):
+        batch.x, batch.edge_attr = batch.x.to(dtype), batch.edge_attr.to(dtype)
+        logits = model.to(dtype)(batch)
+        grads = torch.autograd.grad(logits.sum(), model.parameters(), materialize_grads=True)
+        results.append([logits, *grads])
+    assert_near(*results, tolerance=1e-2)
+
+
 def test_edges_across_graphs_do_not_reach_the_kernel():
     layer, h, e = GatedGCN(70), torch.randn(4, 70), torch.randn(1, 70)
     across = torch.tensor([[3], [0]])
@@ -93,14 +106,14 @@ def test_edges_across_graphs_do_not_reach_the_kernel():
 
 
 def test_two_forward_passes_keep_their_own_records(graph_store):
-    model, graphs = HGCIC(148, depth=2), GraphDataset(graph_store)
+    model, graphs = HGCIC(depth=2), GraphDataset(graph_store, columns="paper")
     alone = torch.autograd.grad(model(graphs[0]).sum(), model.shared.own.weight)
     first, _ = model(graphs[0]), model(graphs[1])
     torch.testing.assert_close(torch.autograd.grad(first.sum(), model.shared.own.weight), alone)
 
 
 @pytest.mark.parametrize("adj", ADJACENCIES)
-@pytest.mark.parametrize("network", [HGCIC, G4GCN])
+@pytest.mark.parametrize("network", [HGCIC, G4GCN, HGCICPlus])
 @torch.no_grad()
 def test_a_prediction_ignores_the_rest_of_its_batch(network, adj):
     images = [
@@ -111,7 +124,7 @@ def test_a_prediction_ignores_the_rest_of_its_batch(network, adj):
     ]
     graphs = [ToHierarchy(segments, "paper", adj)(image) for image, segments in images]
     assert [graph.num_nodes < 9 for graph in graphs] == [True, True, False, False]
-    model = network().eval()
+    model = network(104).eval()
     together = model(Batch.from_data_list(graphs))
     assert together.isfinite().all()
     assert_near([together], [torch.cat([model(graph) for graph in graphs])])
@@ -121,7 +134,7 @@ def test_the_papers_size():
     assert sum(parameter.numel() for parameter in HGCIC().parameters()) == 97_208
 
 
-@pytest.mark.parametrize("adj", ADJACENCIES)
+@pytest.mark.parametrize("adj", PAPER_ADJACENCIES)
 @torch.no_grad()
 def test_released_weights_give_the_reference_logits(shared_data, reference, adj):
     model = ReleasedHGCIC(shared_data / "hgcic-reference" / f"{adj}.pth")

@@ -15,6 +15,7 @@ import pytest
 from PIL import Image
 
 from hiergraph.pipeline import GraphSettings, HiergraphError, build_graphs
+from hiergraph.pipeline.errors import reading
 from hiergraph.pipeline.images import pixels
 from hiergraph.pipeline.images.pixels import read_image, to_rgb
 from hiergraph.pipeline.sources import open_images, splits
@@ -69,6 +70,21 @@ def test_a_pickle_runs_no_code(tmp_path, opened):
     with pytest.raises(HiergraphError, match=r"data_batch_2.*only NumPy"):
         opened(tmp_path / "cifar")
     assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize(
+    "content", [b"\x80\x02}r\xff\xff\xff\x7f.", b"\x80\x05\x96\0\0\0\0\x40\0\0\0."]
+)
+def test_a_pickle_cannot_claim_more_memory_than_it_holds(tmp_path, opened, content):
+    write_cifar(tmp_path / "cifar", "python")
+    (tmp_path / "cifar" / "batches.meta").write_bytes(content)
+    with pytest.raises(HiergraphError, match=r"batches.meta: (it is a damaged|expected \d+ bytes)"):
+        opened(tmp_path / "cifar")
+
+
+def test_an_error_with_no_words_is_named():
+    with pytest.raises(HiergraphError, match=r"^Cannot read f: MemoryError$"), reading("f"):
+        raise MemoryError
 
 
 @pytest.mark.parametrize(

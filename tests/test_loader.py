@@ -8,14 +8,16 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from skimage.graph import RAG
 from torch.utils.data import DataLoader
 from torch_geometric.data import Batch
 
-from hiergraph.pipeline import COLUMNS, HiergraphError, Store
+from hiergraph.pipeline import COLUMNS, HiergraphError, Store, image_to_graph
 from hiergraph.trainer import GraphDataset, Scaling, ShardLoader, ToHierarchy
 from hiergraph.trainer.adjacency import find_edges
 from hiergraph.trainer.sampler import draw_views, plan_epoch
-from hiergraph.trainer.settings import ADJACENCIES
+from hiergraph.trainer.settings import ADJACENCIES, PAPER_ADJACENCIES
+from tests.generated import picture
 
 
 def order_of(loader):
@@ -45,7 +47,7 @@ def test_a_part_goes_through_all_of_its_views():
     assert len(set(drawn[0])) == 3
 
 
-@pytest.mark.parametrize("adj", ADJACENCIES)
+@pytest.mark.parametrize("adj", PAPER_ADJACENCIES)
 @given(st.lists(st.integers(1, 12), min_size=1, max_size=4), st.integers(0, 99))
 def test_edges_are_the_plain_ones(adj, leaves, seed):
     random = np.random.default_rng(seed)
@@ -72,6 +74,20 @@ def test_edges_are_the_plain_ones(adj, leaves, seed):
         lengths[:, 0], np.linalg.norm(x[edges[0]] - x[edges[1]], axis=1), 1e-6
     )
     np.testing.assert_array_equal(np.diff(edge_ptr), np.histogram(edges[0], ptr)[0])
+
+
+@given(st.integers(0, 99), st.integers(1, 40), st.integers(8, 40))
+def test_spatial_edges_are_the_tree_and_scikit_images_neighbours(seed, segments, width):
+    image = picture(seed, shape=(24, width))
+    tree, graph = image_to_graph(image, segments), ToHierarchy(segments, adj="spatial")(image)
+    touching = RAG(tree.superpixels, connectivity=2).edges()
+    upward = list(enumerate(tree.parent[:-1]))
+    expected = [(a, b, 0) for a, b in upward] + [(b, a, 1) for a, b in upward]
+    expected += [(*pair[::way], 2) for pair in touching for way in (1, -1)]
+    found = zip(*graph.edge_index.tolist(), graph.edge_type.tolist(), strict=True)
+    assert sorted(found) == sorted(expected)
+    source, target = graph.x[graph.edge_index]
+    torch.testing.assert_close(graph.edge_attr[:, 0], (source - target).norm(dim=1))
 
 
 @pytest.mark.parametrize("adj", ADJACENCIES)

@@ -16,6 +16,7 @@ from hiergraph.trainer import Run, TrainSettings, evaluate, loop, train
 from hiergraph.trainer.optimizers import Muon, learning_rate, schedule_has_ended
 from hiergraph.trainer.recipes import RECIPES
 from hiergraph.trainer.run import open_run_for_writing
+from hiergraph.trainer.settings import MODELS
 from tests.support import HIERGRAPH, assert_near, free_port, running, wait_until
 
 QUICK = TrainSettings(epochs=3, batch_size=8)
@@ -60,11 +61,11 @@ def test_the_folder_explains_itself(graph_run, graph_store):
 
 
 @pytest.mark.parametrize("recipe", ["fast", "paper"])
-@pytest.mark.parametrize("model", ["hgcic", "g4gcn", "dgcnn", "pointnet"])
+@pytest.mark.parametrize("model", ["hgcic", "g4gcn", "hgcic-plus", "dgcnn", "pointnet"])
 def test_an_interrupted_run_resumes_exactly(
     graph_store, cloud_store, tmp_path, monkeypatch, model, recipe
 ):
-    store, points = (graph_store, None) if model in ("hgcic", "g4gcn") else (cloud_store, 24)
+    store, points = (graph_store, None) if model in MODELS["graphs"] else (cloud_store, 24)
     settings = TrainSettings(model, recipe, epochs=2, batch_size=32, points=points)
     train(store, tmp_path / "whole", settings)
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from hiergraph.trainer.models.gated import GatedGCN as GatedGCN
     from hiergraph.trainer.models.hgcic import G4GCN as G4GCN
     from hiergraph.trainer.models.hgcic import HGCIC as HGCIC
+    from hiergraph.trainer.models.hgcic_plus import HGCICPlus as HGCICPlus
     from hiergraph.trainer.prediction import predict as predict
     from hiergraph.trainer.run import Run as Run
     from hiergraph.trainer.settings import TrainSettings as TrainSettings
@@ -31,6 +32,7 @@ __all__, __getattr__ = lazy_exports(
         "models.dgcnn": ["DGCNN", "EdgeConv", "PointNet"],
         "models.gated": ["GatedGCN"],
         "models.hgcic": ["G4GCN", "HGCIC"],
+        "models.hgcic_plus": ["HGCICPlus"],
         "prediction": ["predict"],
         "run": ["Run"],
         "settings": ["TrainSettings"],

@@ -1,17 +1,35 @@
 """A batch's edges, derived from its trees. None of the adjacencies has self loops."""
 
+from collections.abc import Sequence
+from itertools import pairwise
+
 import numpy as np
 
+from hiergraph.pipeline.images.neighbours import adjacent_pairs
 from hiergraph.pipeline.jit import kernel, reordering
 
 NEIGHBOURS = 8
 
 
 def find_edges(
-    adj: str, x: np.ndarray, parent: np.ndarray, ptr: np.ndarray
+    adj: str,
+    x: np.ndarray,
+    parent: np.ndarray,
+    ptr: np.ndarray,
+    superpixels: Sequence[np.ndarray] = (),
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The edge index, each edge's length in feature space, and where each graph's edges start."""
+    """The edge index, each edge's length in feature space, and where each graph's edges start.
+
+    Only "spatial" needs each graph's `superpixels`.
+    """
     sizes = np.diff(ptr)
+    if adj == "spatial":
+        edges = [
+            first + _spatial_edges(labels.astype(np.int32), parent[first:end])
+            for labels, (first, end) in zip(superpixels, pairwise(ptr), strict=True)
+        ]
+        edge_index = np.concatenate(edges, axis=1)
+        return edge_index, _lengths(x, edge_index), _boundaries([len(e.T) for e in edges])
     if adj == "hierarchy":
         edge_ptr = _boundaries(2 * (sizes - 1))
         return *_tree_edges(x, parent, ptr), edge_ptr
@@ -20,7 +38,14 @@ def find_edges(
     return *_dense_edges(x, ptr, edge_ptr[-1], reach, adj == "knn"), edge_ptr
 
 
-def _boundaries(counts: np.ndarray) -> np.ndarray:
+def edge_types(edge_index: np.ndarray, parent: np.ndarray, ptr: np.ndarray) -> np.ndarray:
+    """0 from a child to its parent, 1 from a parent to its child, and 2 otherwise."""
+    source, target = edge_index
+    above = parent + np.repeat(ptr[:-1], np.diff(ptr))
+    return np.select([above[source] == target, above[target] == source], [0, 1], 2)
+
+
+def _boundaries(counts: np.ndarray | list[int]) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(counts)])
 
 
@@ -30,6 +55,23 @@ def _distance(x: np.ndarray, a: int, b: int) -> np.float32:
     for column in range(x.shape[1]):
         squared += (x[a, column] - x[b, column]) ** 2
     return np.sqrt(squared)
+
+
+@kernel
+def _lengths(x: np.ndarray, edge_index: np.ndarray) -> np.ndarray:
+    lengths = np.empty((edge_index.shape[1], 1), np.float32)
+    for edge in range(len(lengths)):
+        lengths[edge, 0] = _distance(x, edge_index[0, edge], edge_index[1, edge])
+    return lengths
+
+
+@kernel
+def _spatial_edges(superpixels: np.ndarray, parent: np.ndarray) -> np.ndarray:
+    """The tree's edges and those between superpixels that touch, each in both directions."""
+    root = len(parent) - 1
+    firsts, seconds = adjacent_pairs(superpixels, root // 2 + 1)
+    ends = np.concatenate((np.arange(root), firsts)), np.concatenate((parent[:root], seconds))
+    return np.stack((np.concatenate(ends), np.concatenate(ends[::-1])))
 
 
 @kernel

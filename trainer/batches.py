@@ -1,6 +1,6 @@
 """Rows of parts to PyG batches, with array operations and no Python work for each graph."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,7 @@ from hiergraph.pipeline.images.columns import PAPER
 from hiergraph.pipeline.jit import kernel
 from hiergraph.pipeline.scaling import Scaling
 from hiergraph.pipeline.store import Arrays
-from hiergraph.trainer.adjacency import find_edges
+from hiergraph.trainer.adjacency import edge_types, find_edges
 
 Pieces = Sequence[tuple[Arrays, np.ndarray]]
 """Parts, each with the rows to take from it."""
@@ -23,7 +23,9 @@ _POSITION = slice(PAPER.index("mean_x"), PAPER.index("mean_y") + 1)
 class Batcher:
     """Subclasses say which of a part's `arrays` they need, and make a sample's fields of them."""
 
-    arrays: tuple[str, ...]
+    @property
+    def arrays(self) -> tuple[str, ...]:
+        raise NotImplementedError
 
     def __call__(self, pieces: Pieces, random: np.random.Generator | None = None) -> Batch:
         """What `Batch.from_data_list` would give."""
@@ -64,7 +66,11 @@ class GraphBatcher(Batcher):
     adj: str
     columns: slice | list[int]
     scaling: Scaling | None
-    arrays = ("x", "parent", "ptr", "y", "index")
+
+    @property
+    def arrays(self) -> tuple[str, ...]:
+        pixels = ("shape", "superpixels") if self.adj == "spatial" else ()
+        return ("x", "parent", "ptr", "y", "index", *pixels)
 
     def _fields(self, pieces: Pieces, random: np.random.Generator | None) -> Fields:
         sizes = [part["ptr"][rows + 1] - part["ptr"][rows] for part, rows in pieces]
@@ -77,20 +83,27 @@ class GraphBatcher(Batcher):
         x = np.ascontiguousarray(stored[:, self.columns])
         if self.scaling:
             x = self.scaling.apply(x)
-        edge_index, edge_attr, edge_ptr = find_edges(self.adj, x, parent, ptr)
+        spatial = self.adj == "spatial"
+        superpixels = list(_superpixels(pieces)) if spatial else []
+        edge_index, edge_attr, edge_ptr = find_edges(self.adj, x, parent, ptr, superpixels)
         fields = {
             "x": (x, ptr),
             "edge_index": (edge_index, edge_ptr),
             "edge_attr": (edge_attr, edge_ptr),
             "pos": (stored[:, _POSITION].copy(), ptr),
         }
+        if spatial:
+            fields["edge_type"] = (edge_types(edge_index, parent, ptr), edge_ptr)
         return fields, ptr
 
 
 @dataclass(frozen=True)
 class CloudBatcher(Batcher):
     points: int
-    arrays = ("pos", "distinct", "y", "index")
+
+    @property
+    def arrays(self) -> tuple[str, ...]:
+        return ("pos", "distinct", "y", "index")
 
     def _fields(self, pieces: Pieces, random: np.random.Generator | None) -> Fields:
         """Each cloud's first points or, given `random`, a fresh subset."""
@@ -109,6 +122,13 @@ class CloudBatcher(Batcher):
         pos = np.concatenate(clouds).reshape(-1, 3)
         ptr = np.arange(0, len(pos) + 1, self.points)
         return {"pos": (pos, ptr)}, ptr
+
+
+def _superpixels(pieces: Pieces) -> Iterator[np.ndarray]:
+    for part, rows in pieces:
+        starts = np.append(0, part["shape"].prod(axis=1).cumsum())
+        for row in rows:
+            yield part["superpixels"][starts[row] : starts[row + 1]].reshape(part["shape"][row])
 
 
 @kernel

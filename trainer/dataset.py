@@ -19,7 +19,7 @@ from hiergraph.trainer.loader import StoreLike, make_batcher, open_store
 class GraphDataset(Dataset):
     """Random access to one split, with the fields and the options of `ShardLoader`.
 
-    A part stays in memory once it has been read, which for all of CIFAR-10 is about 1 GB. To
+    A part stays in memory once it has been read, which for all of CIFAR-10 is about 2 GB. To
     stream a store that does not fit, or to use its augmented views, use `ShardLoader`.
     """
 

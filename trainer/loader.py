@@ -36,7 +36,7 @@ class ShardLoader(IterableDataset[Batch]):
     Args:
         store: A store, or its path or URL.
         split: "train", "val" or "test".
-        adj: For graphs: "hierarchy", "knn" or "complete".
+        adj: For graphs: "hierarchy", "knn", "complete" or "spatial", which adds `edge_type`.
         batch_size: Samples in a batch, on each rank.
         shuffle: Draw a new order each epoch, and new views or subsets of points.
         seed: With the epoch, decides everything that is drawn.

@@ -57,6 +57,8 @@ RECIPES = {
     ("hgcic", "paper"): _GRAPHS_PAPER,
     ("g4gcn", "fast"): _GRAPHS_FAST,
     ("g4gcn", "paper"): _GRAPHS_PAPER,
+    ("hgcic-plus", "fast"): replace(_GRAPHS_FAST, epochs=16, batch_size=128),
+    ("hgcic-plus", "paper"): _GRAPHS_PAPER,
     ("dgcnn", "fast"): _CLOUDS_FAST,
     ("dgcnn", "paper"): _DGCNN_PAPER,
     ("pointnet", "fast"): _CLOUDS_FAST,
@@ -79,7 +81,7 @@ def resolve(settings: TrainSettings, store: Store) -> tuple[TrainSettings, Recip
     if store.kind == "graphs":
         stored = store.manifest["settings"]["features"]
         defaults |= {
-            "adj": "hierarchy",
+            "adj": "spatial" if model == "hgcic-plus" else "hierarchy",
             "columns": "paper" if settings.recipe == "paper" else stored,
         }
     else:
@@ -104,7 +106,10 @@ def model_arguments(settings: TrainSettings, classes: int) -> dict[str, Any]:
     if settings.columns:
         columns = COLUMNS[settings.columns]
         arguments["features"] = len(columns)
-        if settings.recipe == "fast":
+        if settings.model == "hgcic-plus":
+            cues = [name for name in (*BASIC, "area") if name in columns]
+            arguments["edge_cues"] = [columns.index(name) for name in cues]
+        elif settings.recipe == "fast":
             arguments["edge_cues"] = [columns.index(name) for name in BASIC]
     if settings.model == "hgcic":
         arguments["depth"] = settings.depth

@@ -7,12 +7,14 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from hiergraph.pipeline.errors import HiergraphError, reading
+from hiergraph.pipeline.settings import check_choice
 from hiergraph.pipeline.store import Record
 from hiergraph.trainer.evaluation import apply_model
 from hiergraph.trainer.hardware import choose_device
 from hiergraph.trainer.loader import ShardLoader, StoreLike
 from hiergraph.trainer.models.hgcic import HGCIC
 from hiergraph.trainer.ops.pooling import pool
+from hiergraph.trainer.settings import PAPER_ADJACENCIES
 
 _OUR_NAMES = {
     "node_emb": "embedding.vertex",
@@ -82,6 +84,7 @@ def evaluate_released(
     device: str | None = None,
 ) -> Record:
     """Batches of 64 in source order, since each prediction depends on the rest of its batch."""
+    check_choice("adj", adj, PAPER_ADJACENCIES)
     model = ReleasedHGCIC(weights)
     loader = ShardLoader(store, split, adj, 64, columns="paper", scale=False, rank=0, world_size=1)
     if loader.store.kind != "graphs" or len(loader.store.classes) != 10:

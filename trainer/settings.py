@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from hiergraph.pipeline.limits import MAX_POINTS
 from hiergraph.pipeline.settings import check_choice, check_range
 
-ADJACENCIES = ("hierarchy", "knn", "complete")
-MODELS = {"graphs": ("hgcic", "g4gcn"), "clouds": ("dgcnn", "pointnet")}
+PAPER_ADJACENCIES = ("hierarchy", "knn", "complete")
+ADJACENCIES = (*PAPER_ADJACENCIES, "spatial")
+MODELS = {"graphs": ("hgcic", "g4gcn", "hgcic-plus"), "clouds": ("dgcnn", "pointnet")}
 """The models for each kind of store, the default first."""
 
 

@@ -9,7 +9,7 @@ from hiergraph.pipeline.store import Record, Store
 from hiergraph.trainer.evaluation import evaluate
 from hiergraph.trainer.loop import train
 from hiergraph.trainer.run import Run
-from hiergraph.trainer.settings import ADJACENCIES, TrainSettings
+from hiergraph.trainer.settings import PAPER_ADJACENCIES, TrainSettings
 
 Table = list[list[str]]
 _ABLATIONS = (("hgcic", "paper"), ("hgcic", "basic"), ("g4gcn", "paper"))
@@ -39,7 +39,7 @@ def ablation(
             columns=columns,
             depth=depth if model == "hgcic" else None,
         )
-        for (model, columns), adj in product(_ABLATIONS, ADJACENCIES)
+        for (model, columns), adj in product(_ABLATIONS, PAPER_ADJACENCIES)
     }
     table = [["model", "columns", "adjacency", "test %", "95% interval", "epochs", "core-minutes"]]
     for run, metrics in _train_all(store, out, runs, device):

@@ -35,6 +35,11 @@ RICH = (
     *(f"gradient_direction_{direction}" for direction in range(16)),
     *(f"lbp_share_{group}" for group in range(6)),
     "area",
+    *(f"coarse_direction_{direction}" for direction in range(8)),
+    *(f"{channel}_{way}_{axis}" for channel in "ab" for axis in "xy" for way in ("rise", "fall")),
+    *(f"{kind}_{angle}" for angle in (0, 45, 90, 135) for kind in ("ridge", "valley")),
+    *(f"gradient_{direction}_offset_{axis}" for axis in "xy" for direction in range(8)),
+    *(f"l_moment_{powers}" for powers in ("xx", "xy", "yy", "xxx", "xxy", "xyy", "yyy")),
 )
 
 COLUMNS = {"basic": BASIC, "paper": PAPER, "rich": RICH}

@@ -8,6 +8,7 @@ import numpy as np
 from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.images.features.colour import colour_features
 from hiergraph.pipeline.images.features.cooccurrence import cooccurrence_features
+from hiergraph.pipeline.images.features.layout import layout_features
 from hiergraph.pipeline.images.features.outline import outline_features
 from hiergraph.pipeline.images.features.patterns import (
     binary_patterns,
@@ -41,7 +42,7 @@ def image_to_graph(image: np.ndarray, segments: int = 20, features: str = "rich"
 
     `segments` is the number of superpixels that SLIC aims for. `features` is "paper", the 104
     columns of "Hierarchical Graph Convolutional Networks for Image Classification", or "rich",
-    those followed by 44 more.
+    those followed by 91 more.
     """
     GraphSettings(segments=segments, features=features)  # validates them
     image = np.require(image, requirements=["C", "W"])
@@ -69,5 +70,7 @@ def image_to_graph(image: np.ndarray, segments: int = 20, features: str = "rich"
         outline_features(image, superpixels, parent, ancestors),
     ]
     if features == "rich":
-        blocks.append(rich_features(image, patterns, superpixels, parent))
+        lab = cv2.cvtColor(image, cv2.COLOR_RGB2Lab)
+        blocks.append(rich_features(lab, patterns, superpixels, parent))
+        blocks.append(layout_features(lab, superpixels, parent))
     return RegionTree(np.concatenate(blocks, axis=1, dtype=np.float32), parent, superpixels)

@@ -4,6 +4,7 @@ import higra
 import numpy as np
 from skimage.segmentation import slic
 
+from hiergraph.pipeline.images.neighbours import adjacent_pairs
 from hiergraph.pipeline.jit import kernel
 
 
@@ -25,47 +26,17 @@ def merge_tree(image: np.ndarray, superpixels: np.ndarray) -> tuple[np.ndarray, 
     graph = higra.UndirectedGraph(leaves)
     graph.add_edges(sources, targets)
     weights = colour_distances(image, superpixels, leaves, sources, targets)
-    tree, altitudes = higra.watershed_hierarchy_by_area(graph, weights, np.ones(leaves))
+    tree, altitudes = higra.watershed_hierarchy_by_attribute(graph, weights, _leaf_counts)
     binary, origin = higra.tree_2_binary_tree(tree)
     return binary.parents().astype(np.int32), altitudes[origin]
 
 
-@kernel
-def adjacent_pairs(superpixels: np.ndarray, leaves: int) -> tuple[np.ndarray, np.ndarray]:
-    """The 8-connected pairs of superpixels, in the order of scikit-image's `RAG.edges()`.
-
-    The order breaks ties in the watershed. Regions, and each one's neighbours, are listed as a
-    raster scan first meets them, and a pair stands under whichever region was met first.
-    """
-    height, width = superpixels.shape
-    touching = np.zeros((leaves, leaves), np.bool_)
-    neighbours = np.empty((leaves, leaves), np.int32)
-    degree = np.zeros(leaves, np.int32)
-    met = []
-    for y in range(height):
-        for x in range(width):
-            centre = superpixels[y, x]
-            for near_y in range(max(y - 1, 0), min(y + 2, height)):
-                for near_x in range(max(x - 1, 0), min(x + 2, width)):
-                    other = superpixels[near_y, near_x]
-                    if other == centre or touching[centre, other]:
-                        continue
-                    for region, neighbour in ((centre, other), (other, centre)):
-                        if degree[region] == 0:
-                            met.append(region)
-                        touching[region, neighbour] = True
-                        neighbours[region, degree[region]] = neighbour
-                        degree[region] += 1
-
-    pairs = np.empty((2, degree.sum() // 2), np.int64)
-    count = 0
-    for region in met:
-        for neighbour in neighbours[region, : degree[region]]:
-            if touching[region, neighbour]:
-                touching[neighbour, region] = False
-                pairs[0, count], pairs[1, count] = region, neighbour
-                count += 1
-    return pairs[0], pairs[1]
+def _leaf_counts(tree: higra.Tree, _altitudes: np.ndarray) -> np.ndarray:
+    """Higra's `attribute_area`, whose look-ups cost more than the sum on a tree this small."""
+    counts = np.zeros((tree.num_vertices(), 1))
+    counts[: tree.num_leaves()] = 1
+    add_up(counts, tree.parents().astype(np.int32))
+    return counts[:, 0]
 
 
 @kernel

@@ -3,6 +3,7 @@
 import codecs
 import io
 import pickle
+import pickletools
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -58,8 +59,8 @@ def _read_classes(path: Path, layout: _Layout) -> list[str]:
     with reading(path):
         if layout.label_bytes:
             return path.read_text(encoding="utf-8-sig").split()
-        names = _unpickle(path)[layout.prefix + b"label_names"]
-        return [name.decode() if isinstance(name, bytes) else str(name) for name in names]
+        names = _unpickle(_checked(path))[layout.prefix + b"label_names"]
+        return [name if isinstance(name, str) else name.decode() for name in names]
 
 
 def _read_labels(path: Path, layout: _Layout, classes: int) -> np.ndarray:
@@ -74,7 +75,7 @@ def _read_labels(path: Path, layout: _Layout, classes: int) -> np.ndarray:
                 found = b"".join(block[layout.label_bytes - 1 :: size] for block in blocks)
             labels = np.frombuffer(found, np.uint8)
         else:
-            batch = _unpickle(path)
+            batch = _unpickle(_checked(path))
             labels = np.fromiter(batch[layout.prefix + b"labels"], np.int64)
             count = len(_pixels_of(batch))
         if count == 0 or count != len(labels):
@@ -88,7 +89,7 @@ def _read_images(path: Path, rows: np.ndarray, label_bytes: int) -> np.ndarray:
     if label_bytes:
         planes = read_records(path, 0, label_bytes + PIXELS, rows)[:, label_bytes:]
     else:
-        planes = _pixels_of(_unpickle(path))[rows]
+        planes = _pixels_of(_unpickle(path.read_bytes()))[rows]
     return np.ascontiguousarray(planes.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1))
 
 
@@ -127,6 +128,15 @@ class _ArrayUnpickler(pickle.Unpickler):
         raise pickle.UnpicklingError(f"it asks for {module}.{name}; only NumPy arrays are allowed")
 
 
-def _unpickle(path: Path) -> dict[bytes, Any]:
-    content = _ArrayUnpickler(io.BytesIO(path.read_bytes()), encoding="bytes").load()
+def _checked(path: Path) -> bytes:
+    """A pickle whose lengths and memo slots fit in it: loading allocates whatever they claim."""
+    pickled = path.read_bytes()
+    for opcode, slot, _ in pickletools.genops(pickled):
+        if opcode.name.endswith("PUT") and int(slot or 0) > len(pickled):
+            raise ValueError("it is a damaged pickle")
+    return pickled
+
+
+def _unpickle(pickled: bytes) -> dict[bytes, Any]:
+    content = _ArrayUnpickler(io.BytesIO(pickled), encoding="bytes").load()
     return {key.encode() if isinstance(key, str) else key: value for key, value in content.items()}

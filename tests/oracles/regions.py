@@ -86,16 +86,16 @@ def plain_rich_columns(image, masks):
     across, down = (ndimage.correlate1d(lab, [-1, 0, 1], axis, mode="nearest") for axis in (1, 0))
     bends = [ndimage.correlate1d(lab[..., 0], [1, -2, 1], axis, mode="nearest") for axis in (1, 0)]
     strength = np.hypot(across, down)
-    dx, dy = across[..., 0], down[..., 0]
-    quarters = 1 - dx / np.maximum(abs(dx) + abs(dy), 1)
-    gap = (4 * np.where(dy >= 0, quarters, 4 - quarters)[..., None] - np.arange(16) + 8) % 16 - 8
-    votes = np.maximum(1 - abs(gap), 0) * strength[..., :1]
+    votes, edges = (_votes(across[..., 0], down[..., 0], count) for count in (16, 8))
+    contrasts = _contrasts(lab, across, down)
+    powers = [(2, 0), (1, 1), (0, 2), (3, 0), (2, 1), (1, 2), (0, 3)]
     patterns = local_binary_pattern(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), 24, 3, "uniform")
     rows = []
     for mask in masks:
         places = np.argwhere(mask)[:, ::-1]
         spread = np.sqrt(places.var(0) + 1 / 12)
         standard = (places - places.mean(0)) / spread
+        light = lab[mask][:, 0] - lab[mask][:, 0].mean()
         rows.append(
             [
                 *(*lab[mask].mean(0), *lab[mask].std(0)),
@@ -107,6 +107,28 @@ def plain_rich_columns(image, masks):
                 *votes[mask].mean(0),
                 *np.bincount(patterns[mask].astype(int) // 5, minlength=6) / mask.sum(),
                 mask.sum(),
+                *contrasts[mask].mean(0),
+                *(standard.T @ edges[mask]).ravel() / mask.sum(),
+                *(((standard**power).prod(1) * light).mean() for power in powers),
             ]
         )
     return np.array(rows)
+
+
+def _votes(dx, dy, count):
+    quarters = 1 - dx / np.maximum(abs(dx) + abs(dy), 1e-9)
+    angle = np.where(dy >= 0, quarters, 4 - quarters)[..., None] * count / 4
+    gap = (angle - np.arange(count) + count / 2) % count - count / 2
+    return np.maximum(1 - abs(gap), 0) * np.hypot(dx, dy)[..., None]
+
+
+def _contrasts(lab, across, down):
+    def filtered(weights):
+        return ndimage.correlate(lab[..., 0], weights, mode="nearest")
+
+    wide = np.tile([-1, -1, -1, 0, 1, 1, 1], (3, 1))
+    bend = np.array([-1, 2, -1])
+    lines = [bend[None], np.diag(bend), bend[:, None], np.diag(bend)[::-1]]
+    signed = [across[..., 1], down[..., 1], across[..., 2], down[..., 2], *map(filtered, lines)]
+    halves = [np.maximum(sign * values, 0) for values in signed for sign in (1, -1)]
+    return np.dstack([_votes(filtered(wide), filtered(wide.T), 8) / 9, *halves])

@@ -44,7 +44,7 @@ def _panels(figure: Figure, count: int, pos: np.ndarray) -> list[Any]:
     low, high = pos.min(0) - 0.02, pos.max(0) + 0.02
     for axes in panels:
         axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), zlim=(low[2], high[2]))
-        axes.set_box_aspect(high - low, zoom=1.1)
+        axes.set_box_aspect(high - low, zoom=0.98)
         axes.set_axis_off()
     return panels
 

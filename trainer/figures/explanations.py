@@ -19,7 +19,7 @@ def region_relevance(model: Classifier, graph: Data, label: int) -> np.ndarray:
     for step in range(PATH_STEPS):
         share = (step + 0.5) / PATH_STEPS
         x = (graph.x * share).requires_grad_()
-        logits = model(Data(x, graph.edge_index, graph.edge_attr * share))[0]
+        logits = model(Data(**graph.to_dict() | {"x": x, "edge_attr": graph.edge_attr * share}))[0]
         gradient += torch.autograd.grad(logits[label] - logits.mean(), x)[0] / PATH_STEPS
     return (gradient * graph.x).sum(1).numpy()
 

@@ -86,7 +86,8 @@ def _draw(sample: Picture | Cloud, adj: str, store: Store | None) -> Figure:
     scaling = (
         Scaling(**store.manifest["scaling"]) if store else Scaling.from_sums([], log_sums(tree.x))
     )
-    edge_index, *_ = find_edges(adj, scaling.apply(tree.x), tree.parent, np.array([0, len(tree.x)]))
+    x, ptr = scaling.apply(tree.x), np.array([0, len(tree.x)])
+    edge_index, *_ = find_edges(adj, x, tree.parent, ptr, [tree.superpixels])
     return draw_hierarchy(image, tree, adj, edge_index, None)
 
 

@@ -5,10 +5,12 @@ from typing import Any
 from hiergraph.trainer.models.classifier import Classifier
 from hiergraph.trainer.models.dgcnn import DGCNN, PointNet
 from hiergraph.trainer.models.hgcic import G4GCN, HGCIC
+from hiergraph.trainer.models.hgcic_plus import HGCICPlus
 
 _MODELS: dict[str, type[Classifier]] = {
     "hgcic": HGCIC,
     "g4gcn": G4GCN,
+    "hgcic-plus": HGCICPlus,
     "dgcnn": DGCNN,
     "pointnet": PointNet,
 }

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hiergraph.pipeline.settings import check_range
 from hiergraph.trainer.ops.gated import gated_steps
 from hiergraph.trainer.ops.gated_step import GATE_EPSILON
 from hiergraph.trainer.ops.workspace import can_fuse
@@ -12,11 +13,15 @@ from hiergraph.trainer.ops.workspace import can_fuse
 class GatedGCN(nn.Module):
     """Updates vertex features `h` and edge features `e`, both `width` wide: equations 7 to 10.
 
-    `gain` is the size that the updates start at, before training.
+    `gain` is the size that the updates start at, before training. The paper puts a ReLU
+    before the gates' sigmoid, which keeps them over a half. With a negative `gate_floor` in place
+    of that ReLU's 0, they can close.
     """
 
-    def __init__(self, width: int, gain: float = 1.0) -> None:
+    def __init__(self, width: int, gain: float = 1.0, gate_floor: float = 0.0) -> None:
         super().__init__()
+        check_range("gate-floor", gate_floor, -80, 0)
+        self.gate_floor = gate_floor
         self.own, self.message, self.target, self.source, self.edge = (
             nn.Linear(width, width) for _ in range(5)
         )
@@ -38,6 +43,7 @@ class GatedGCN(nn.Module):
             weights = torch.stack([linear.weight for linear in maps])
             vectors: list[Tensor] = [linear.bias for linear in maps]
             vectors += [parameter for norm in norms for parameter in (norm.weight, norm.bias)]
+            vectors.append(torch.full_like(vectors[0], self.gate_floor))
             return gated_steps(
                 h, e, weights, torch.stack(vectors), edge_index, ptr, edge_ptr, steps
             )
@@ -59,7 +65,8 @@ class GatedGCN(nn.Module):
         """One application in plain PyTorch, for any device."""
         source, target = edge_index
         score = self.edge(e).add_(self.target(h).index_select(0, target))
-        score = self.gate_norm(score.add_(self.source(h).index_select(0, source))).relu_()
+        score = self.gate_norm(score.add_(self.source(h).index_select(0, source)))
+        score = torch.threshold_(score, self.gate_floor, self.gate_floor)
         gate = score.sigmoid()
         zeros = gate.new_zeros(h.shape)
         messages = zeros.index_add(0, target, gate * self.message(h).index_select(0, source))

@@ -15,25 +15,36 @@ class Embedding(nn.Module):
     """Linear maps of the vertex features, and of each edge's distance and cues.
 
     `edge_cues` are columns of x. With any, an edge also sees its ends' difference in each, and
-    whether it points up the tree.
+    its `relation`.
     """
+
+    relations = 1
 
     def __init__(self, features: int, width: int, edge_cues: Sequence[int]) -> None:
         super().__init__()
         self.edge_cues = list(edge_cues)
         self.vertex = nn.Linear(features, width)
-        self.edge = nn.Linear(len(edge_cues) + 2 if edge_cues else 1, width)
+        self.edge = nn.Linear(len(edge_cues) + self.relations + 1 if edge_cues else 1, width)
 
     def forward(self, batch: Data) -> tuple[Tensor, Tensor]:
         edge = batch.edge_attr / self.vertex.in_features**0.5
         if self.edge_cues:
             source, target = batch.edge_index
             cues = batch.x.index_select(1, target.new_tensor(self.edge_cues))
-            upward = (target - source).sign()[:, None]
-            edge = torch.cat(
-                [edge, upward, cues.index_select(0, target) - cues.index_select(0, source)], dim=1
-            )
+            differences = cues.index_select(0, target) - cues.index_select(0, source)
+            edge = torch.cat([edge, self.relation(batch), differences], dim=1)
         return self.vertex(batch.x), self.edge(edge)
+
+    def relation(self, batch: Data) -> Tensor:
+        """Edges x `relations`: whether each points up the tree."""
+        source, target = batch.edge_index
+        return (target - source).sign()[:, None]
+
+
+def make_head(inputs: int, classes: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Linear(inputs, 256), nn.ReLU(), nn.LayerNorm(256), nn.Linear(256, classes)
+    )
 
 
 class HGCIC(Classifier):
@@ -57,9 +68,7 @@ class HGCIC(Classifier):
         self.depth = depth
         self.embedding = Embedding(features, width, edge_cues)
         self.first, self.shared = GatedGCN(width), GatedGCN(width, shared_gain)
-        self.head = nn.Sequential(
-            nn.Linear(2 * width, 256), nn.ReLU(), nn.LayerNorm(256), nn.Linear(256, classes)
-        )
+        self.head = make_head(2 * width, classes)
 
     def embed(self, batch: Data) -> Tensor:
         ptr = graph_boundaries(batch)

@@ -30,7 +30,7 @@ def gated_steps(
 ) -> tuple[Tensor, Tensor]:
     """Apply the layer `steps[g]` times to graph g. Its edges start at `edge_ptr[g]`.
 
-    `weights` (5 x out x in) and `vectors` (11 x out) are in the order of `gated_step.py`.
+    `weights` (5 x out x in) and `vectors` (12 x out) are in the order of `gated_step.py`.
     """
     inputs = (h.float(), e.float(), weights, vectors)
     keep_records = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)

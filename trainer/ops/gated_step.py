@@ -11,8 +11,17 @@ import numpy as np
 
 from hiergraph.pipeline.jit import inlined, kernel
 from hiergraph.trainer.ops.products import add_product, add_transposed_product, linear
-from hiergraph.trainer.ops.row_math import Row, add_to, add_to_tile, relu, sigmoid_of_positive
-from hiergraph.trainer.ops.rows import get, get_tile, if_greater, put, put_tile, tile_count, total
+from hiergraph.trainer.ops.row_math import Row, add_to, add_to_tile, at_least, sigmoid
+from hiergraph.trainer.ops.rows import (
+    get,
+    get_tile,
+    if_greater,
+    lane,
+    put,
+    put_tile,
+    tile_count,
+    total,
+)
 
 GATE_EPSILON = 1e-6
 NORM_EPSILON = 1e-5
@@ -21,6 +30,7 @@ EDGE_BLOCK = 96
 OWN, MESSAGE, TARGET, SOURCE, EDGE = range(5)
 # The other vectors: each norm's gain, with its bias after it. Both are 0 in the padding.
 GATE_NORM, VERTEX_NORM, EDGE_NORM = 5, 7, 9
+GATE_FLOOR = 11
 _ZERO = np.float32(0)
 
 
@@ -63,11 +73,21 @@ def _affine(normal: Row, vectors: np.ndarray, norm: int, tile: int) -> Row:
 
 
 @inlined
+def _floor(vectors: np.ndarray, norm: int) -> np.float32:
+    return lane(vectors, GATE_FLOOR, 0) if norm == GATE_NORM else _ZERO
+
+
+@inlined
+def _activate(normal: Row, vectors: np.ndarray, norm: int, tile: int) -> Row:
+    return at_least(_floor(vectors, norm), _affine(normal, vectors, norm, tile))
+
+
+@inlined
 def _activate_backward(
     grad: Row, normal: Row, vectors: np.ndarray, grad_vectors: np.ndarray, norm: int, tile: int
 ) -> Row:
-    """From the gradient of `relu(_affine(normal))` to that of `normal`."""
-    grad = if_greater(_affine(normal, vectors, norm, tile), 0.0, grad, 0.0)
+    """From the gradient of `_activate(normal)` to that of `normal`."""
+    grad = if_greater(_affine(normal, vectors, norm, tile), _floor(vectors, norm), grad, 0.0)
     add_to_tile(grad_vectors, norm, tile, grad * normal)
     add_to_tile(grad_vectors, norm + 1, tile, grad)
     return grad * get_tile(vectors, norm, tile)
@@ -114,17 +134,17 @@ def step_forward(
             i, j, sum1, sum2 = targets[edge], sources[edge], _ZERO, _ZERO
             for tile in range(tiles):
                 normal = _normal(get_tile(scores, edge, tile), moments, edge)
-                active = relu(_affine(normal, vectors, GATE_NORM, tile))
+                active = _activate(normal, vectors, GATE_NORM, tile)
                 sum1, sum2 = sum1 + total(active), sum2 + total(active * active)
-                gate = sigmoid_of_positive(active)
+                gate = sigmoid(active)
                 add_to_tile(means, i, tile, gate * get_tile(messages, j, tile))
                 add_to_tile(gates, i, tile, gate)
             _keep_moments(moments, m + edge, sum1, sum2, share)
         for edge in range(first, end):
             for tile in range(tiles):
                 normal = _normal(get_tile(scores, edge, tile), moments, edge)
-                normal = _normal(relu(_affine(normal, vectors, GATE_NORM, tile)), moments, m + edge)
-                change = relu(_affine(normal, vectors, EDGE_NORM, tile))
+                normal = _normal(_activate(normal, vectors, GATE_NORM, tile), moments, m + edge)
+                change = _activate(normal, vectors, EDGE_NORM, tile)
                 put_tile(following, n + edge, tile, get_tile(e, edge, tile) + change)
 
     for i in range(n):
@@ -136,7 +156,7 @@ def step_forward(
     for i in range(n):
         for tile in range(tiles):
             normal = _normal(get_tile(updates, i, tile), moments, 2 * m + i)
-            change = relu(_affine(normal, vectors, VERTEX_NORM, tile))
+            change = _activate(normal, vectors, VERTEX_NORM, tile)
             put_tile(following, i, tile, get_tile(h, i, tile) + change)
 
 
@@ -215,7 +235,7 @@ def _edges_backward(
         edge, sum1, sum2 = first + at, _ZERO, _ZERO
         for tile in range(tiles):
             normal = _normal(get_tile(scores, edge, tile), moments, edge)
-            normal = _normal(relu(_affine(normal, vectors, GATE_NORM, tile)), moments, m + edge)
+            normal = _normal(_activate(normal, vectors, GATE_NORM, tile), moments, m + edge)
             grad = get_tile(grad_e, at, tile)
             grad = _activate_backward(grad, normal, vectors, grad_vectors, EDGE_NORM, tile)
             put_tile(grad_scores, at, tile, grad)
@@ -226,8 +246,8 @@ def _edges_backward(
         i, j, scale = targets[edge], sources[edge], moments[m + edge, 1]
         for tile in range(tiles):
             normal = _normal(get_tile(scores, edge, tile), moments, edge)
-            active = relu(_affine(normal, vectors, GATE_NORM, tile))
-            gate = sigmoid_of_positive(active)
+            active = _activate(normal, vectors, GATE_NORM, tile)
+            gate = sigmoid(active)
             sent = get_tile(scratch, OWN * n + i, tile) * get_tile(inverse_gates, i, tile) * gate
             add_to_tile(scratch, MESSAGE * n + j, tile, sent)
             grad = sent * (get_tile(messages, j, tile) - get_tile(means, i, tile)) * (1.0 - gate)

@@ -18,12 +18,13 @@ Row = Any
 
 
 @inlined
-def relu(x: Row) -> Row:
-    return if_greater(0.0, x, 0.0, x)  # in this order a NaN passes through
+def at_least(floor: Row, x: Row) -> Row:
+    return if_greater(floor, x, floor, x)  # in this order a NaN passes through
 
 
 @inlined
-def sigmoid_of_positive(x: Row) -> Row:
+def sigmoid(x: Row) -> Row:
+    """For x over -80."""
     return 1.0 / (1.0 + exp2(if_greater(x, 80.0, 80.0, x) * -1.4426950408889634))
 
 

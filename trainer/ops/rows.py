@@ -1,6 +1,6 @@
 """A row of float32 as one Numba value, held in the processor's vector registers.
 
-With it a kernel reads like its equation, `put(out, i, relu(get(a, i) * gain + bias))`, and has no
+With it a kernel reads like its equation, `put(out, i, exp2(get(a, i) * gain + bias))`, and has no
 inner loop or temporary. Kernels take 1-D arrays of `row_dtype(width)`: the width is then part of
 the array's type, so each width is compiled, and cached, with its loops unrolled. A row is padded
 to whole tiles, the pieces that a matrix product keeps in registers.

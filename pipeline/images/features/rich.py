@@ -1,6 +1,5 @@
 """Descriptors beyond the paper's. Each is a mean over a region's pixels, so it adds up the tree."""
 
-import cv2
 import numpy as np
 
 from hiergraph.pipeline.images.features.patterns import SAMPLES
@@ -19,10 +18,10 @@ X, Y = WIDTH, WIDTH + 1
 
 
 def rich_features(
-    image: np.ndarray, patterns: np.ndarray, superpixels: np.ndarray, parent: np.ndarray
+    lab: np.ndarray, patterns: np.ndarray, superpixels: np.ndarray, parent: np.ndarray
 ) -> np.ndarray:
     """Lab moments, local contrast, filled-region shape, and gradient and pattern histograms."""
-    sums = _pixel_sums(cv2.cvtColor(image, cv2.COLOR_RGB2Lab), patterns, superpixels, len(parent))
+    sums = _pixel_sums(lab, patterns, superpixels, len(parent))
     add_up(sums, parent)
     return _central_moments(sums)
 
@@ -41,17 +40,16 @@ def _pixel_sums(
             value = float(lab[y, x, channel])
             west, east = float(lab[y, left, channel]), float(lab[y, right, channel])
             north, south = float(lab[up, x, channel]), float(lab[down, x, channel])
-            strength = np.sqrt((east - west) ** 2 + (south - north) ** 2)
             sums[leaf, MEAN + channel] += value
             sums[leaf, SPREAD + channel] += value * value
             sums[leaf, SLOPE_X + channel] += value * x
             sums[leaf, SLOPE_Y + channel] += value * y
-            sums[leaf, CONTRAST + channel] += strength
+            sums[leaf, CONTRAST + channel] += np.sqrt((east - west) ** 2 + (south - north) ** 2)
             if channel == 0:
                 sums[leaf, CURVATURE] += abs(west + east - 2 * value)
                 sums[leaf, CURVATURE + 1] += abs(north + south - 2 * value)
                 sums[leaf, CURVATURE + 2] += max(4 * value - west - east - north - south, 0.0)
-                _vote(sums, leaf, east - west, south - north, strength)
+                vote(sums, leaf, GRADIENT, DIRECTIONS, east - west, south - north, 1.0)
         sums[leaf, SHAPE] += x * x
         sums[leaf, SHAPE + 1] += y * y
         sums[leaf, SHAPE + 2] += x * y
@@ -63,19 +61,22 @@ def _pixel_sums(
 
 
 @inlined
-def _vote(sums: np.ndarray, leaf: int, across: float, down: float, strength: float) -> None:
-    """Share a gradient between its two nearest directions.
+def vote(
+    sums: np.ndarray, leaf: int, at: int, directions: int, across: float, down: float, weight: float
+) -> None:
+    """Share a gradient between its two nearest directions, whose sums start at column `at`.
 
     The angle is measured round a diamond, which needs no arctangent and so is the same to the
     last bit on every platform.
     """
+    strength = weight * np.sqrt(across**2 + down**2)
     if strength == 0:
         return
     quarters = 1 - across / (abs(across) + abs(down))
-    position = (quarters if down >= 0 else 4 - quarters) * (DIRECTIONS / 4)
+    position = (quarters if down >= 0 else 4 - quarters) * (directions / 4)
     lower = int(position)
-    sums[leaf, GRADIENT + lower % DIRECTIONS] += strength * (1 - (position - lower))
-    sums[leaf, GRADIENT + (lower + 1) % DIRECTIONS] += strength * (position - lower)
+    sums[leaf, at + lower % directions] += strength * (1 - (position - lower))
+    sums[leaf, at + (lower + 1) % directions] += strength * (position - lower)
 
 
 @kernel
