@@ -15,6 +15,7 @@ BENCHMARKS = {
     "hgcic": training.hgcic,
     "meshes": shapes.meshes,
     "dgcnn": training.dgcnn,
+    "cloud": training.large_cloud,
     "start-up": commands.start_up,
     "commands": commands.every_command,
     "scheduler": scale.scheduler,

@@ -9,14 +9,6 @@ from trimesh.creation import icosphere
 from benchmarks.inputs import write_meshes, write_photos
 from benchmarks.measure import HIERGRAPH, row, run, seconds_each
 
-LARGE_CLOUD = """
-import torch
-from torch_geometric.data import Data
-from hiergraph.trainer import DGCNN
-with torch.no_grad():
-    DGCNN().eval()(Data(pos=torch.randn(50_000, 3)))
-"""
-
 
 def start_up(scratch):
     """Beside the imports that a command cannot avoid."""
@@ -35,14 +27,12 @@ def start_up(scratch):
     for model, file in (("hgcic-cifar10", "cat.jpg"), ("dgcnn-modelnet10", "ball.off")):
         ours = seconds(HIERGRAPH, "predict", model, scratch / file)
         yield row(f"`predict {model}`; importing torch and PyG", ours, floor, "s", "under 1 s more")
-    usage = run(sys.executable, "-c", LARGE_CLOUD)
-    yield row("DGCNN on 50,000 points, peak memory; the limit", usage.gigabytes, 2, "GB", "< 1")
 
 
 def every_command(scratch):
     """Beside the scripts of `plain.py`, which do less."""
     list(_time_commands(scratch / "warm-up", 16, 32, 8, compare=False))
-    for size, photos, side, meshes in (("small", 40, 48, 20), ("large", 2000, 96, 1000)):
+    for size, photos, side, meshes in (("small", 40, 48, 20), ("large", 1200, 64, 600)):
         for name, ours, plain in _time_commands(scratch / size, photos, side, meshes):
             yield row(f"`{name}`, {size}", ours, plain, "s")
 

@@ -6,6 +6,14 @@ import sys
 from benchmarks.measure import HIERGRAPH, cifar_store, row, run
 from hiergraph.trainer import Run
 
+LARGE_CLOUD = """
+import torch
+from torch_geometric.data import Data
+from hiergraph.trainer import DGCNN
+with torch.no_grad():
+    DGCNN().eval()(Data(pos=torch.randn(50_000, 3)))
+"""
+
 
 def hgcic(scratch):
     for adj, images, steps, target in (
@@ -43,6 +51,11 @@ def dgcnn(scratch):
     yield row(
         "2,048 points in batches of 65, peak memory; the limit", usage.gigabytes, 8, "GB", "< 1"
     )
+
+
+def large_cloud(scratch):
+    usage = run(sys.executable, "-c", LARGE_CLOUD)
+    yield row("DGCNN on 50,000 points, peak memory; the limit", usage.gigabytes, 2, "GB", "< 1")
 
 
 def compare(name, store, options, steps, target, scratch):

@@ -43,7 +43,8 @@ def train(
     settings = TrainSettings(
         model, recipe, epochs, batch_size, lr, seed, adj, columns, depth, points, k
     )
-    from hiergraph.trainer import train
+    with quick_imports():
+        from hiergraph.trainer import train
 
     train(
         store,
@@ -70,13 +71,13 @@ def evaluate(
     """Score a model on a split."""
     if released != bool(adj):
         raise HiergraphError("--released and --adj go together. A run knows its own adjacency.")
-    if adj:
+    with quick_imports():
+        from hiergraph.trainer import evaluate
         from hiergraph.trainer.released import evaluate_released
 
+    if adj:
         metrics = evaluate_released(run, store, adj, split, device)
     else:
-        from hiergraph.trainer import evaluate
-
         metrics = evaluate(run, store, split, device)
     (print_json if json else print_metrics)(metrics)
 
@@ -110,7 +111,8 @@ def report(
     device: o.Device = None,
 ) -> None:
     """Write one self-contained HTML report on one run, or on several side by side."""
-    from hiergraph.trainer.report.page import write_report
+    with quick_imports():
+        from hiergraph.trainer.report.page import write_report
 
     write_report(runs, out, store, device)
     print(out)

@@ -1,4 +1,4 @@
-"""Start-up time, for a command whose work takes less time than its imports."""
+"""Start-up time: on a small input, a command's imports take longer than its work."""
 
 import gc
 import sys

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from hiergraph.cli import options as o
 from hiergraph.cli.output import print_json
+from hiergraph.cli.startup import quick_imports
 from hiergraph.pipeline.errors import DamagedPartError
 from hiergraph.pipeline.settings import DEFAULT_SIZE, GraphSettings, PointSettings
 
@@ -33,7 +34,8 @@ def graphs(
 
     SOURCE is cifar10, cifar100, digits, a folder of class folders, an archive of one, or an .npz.
     """
-    from hiergraph.pipeline import JobOptions, build_graphs
+    with quick_imports():
+        from hiergraph.pipeline import JobOptions, build_graphs
 
     settings = GraphSettings(segments, features, views, size)
     build_graphs(source, out, settings, JobOptions(limit, workers, scheduler, overwrite, skip_bad))
@@ -61,7 +63,8 @@ def points(
 
     SOURCE is modelnet10, modelnet40, a folder of class folders or HDF5 files, or an archive of one.
     """
-    from hiergraph.pipeline import JobOptions, build_points
+    with quick_imports():
+        from hiergraph.pipeline import JobOptions, build_points
 
     job = JobOptions(limit, workers, scheduler, overwrite, skip_bad)
     build_points(source, out, PointSettings(points), job, split)
@@ -74,7 +77,8 @@ def inspect(
     json: o.Json = False,
 ) -> None:
     """Describe a store."""
-    from hiergraph.pipeline import Store
+    with quick_imports():
+        from hiergraph.pipeline import Store
 
     opened = Store(store)
     if verify and (damaged := opened.damaged_parts()):
@@ -110,7 +114,8 @@ def show(
     run: Annotated[str | None, Option(help="Also show what this run makes of the sample.")] = None,
 ) -> None:
     """Draw an image's hierarchy, or a point cloud."""
-    from hiergraph.trainer.figures.show import show
+    with quick_imports():
+        from hiergraph.trainer.figures.show import show
 
     show(store_or_file, out, index, split, adj, segments, run)
     print(out)

@@ -7,6 +7,7 @@ from typer import Option
 
 from hiergraph.cli import options as o
 from hiergraph.cli.output import print_table
+from hiergraph.cli.startup import quick_imports
 from hiergraph.pipeline.errors import HiergraphError
 
 
@@ -19,8 +20,9 @@ def ablation(
     device: o.Device = None,
 ) -> None:
     """Train the nine models of the HGCIC paper's ablation, and print their table."""
-    from hiergraph.pipeline import Store
-    from hiergraph.trainer.studies import ablation
+    with quick_imports():
+        from hiergraph.pipeline import Store
+        from hiergraph.trainer.studies import ablation
 
     print_table(ablation(Store(store), out, recipe, epochs, depth, device))
 
@@ -37,8 +39,9 @@ def dgcnn_study(
     pairs = [re.fullmatch(r"(\d+):(\d+)", word) for word in experiments.replace(",", " ").split()]
     if not all(pairs):
         raise HiergraphError(f'--experiments must be like "512:10 1024:20", not {experiments!r}.')
-    from hiergraph.pipeline import Store
-    from hiergraph.trainer.studies import dgcnn_study
+    with quick_imports():
+        from hiergraph.pipeline import Store
+        from hiergraph.trainer.studies import dgcnn_study
 
     sizes = [(int(pair[1]), int(pair[2])) for pair in pairs if pair]
     print_table(dgcnn_study(Store(store), out, sizes, recipe, epochs, device))

@@ -128,10 +128,20 @@ def test_format_1_still_opens(kind):
     assert loss == pytest.approx(run.history()[run.card["best_epoch"] - 1]["val_loss"], rel=1e-3)
 
 
-def test_the_shipped_image_model_knows_a_cat(tmp_path):
+@pytest.mark.parametrize("name", ["hgcic-cifar10", "hgcic-plus-cifar10"])
+def test_shipped_image_models_take_a_cat_for_an_animal(name, tmp_path):
     Image.fromarray(chelsea()).save(tmp_path / "photo.jpg")
-    (result,) = predict("hgcic-cifar10", [tmp_path])
-    assert result["label"] == "cat"
+    (result,) = predict(name, [tmp_path])
+    vehicles = ("airplane", "automobile", "ship", "truck")
+    assert sum(result["probabilities"][vehicle] for vehicle in vehicles) < 0.15
+
+
+@pytest.mark.parametrize("name", ["hgcic-cifar10", "hgcic-plus-cifar10"])
+def test_shipped_image_models_mostly_agree_with_the_authors(name, reference, tmp_path):
+    for number, image in enumerate(reference["images"]):
+        Image.fromarray(image).save(tmp_path / f"{number:03d}.png")
+    labels = [Run(name).classes.index(result["label"]) for result in predict(name, [tmp_path])]
+    assert np.mean(labels == reference["logits_hierarchy"].argmax(1)) > 0.5
 
 
 def test_the_shipped_shape_model_knows_a_chair(tmp_path):

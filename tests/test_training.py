@@ -153,10 +153,10 @@ def test_two_ranks(graph_store, tmp_path):
     launcher = (sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 2)
     loopback = ("--master-addr", "127.0.0.1", "--master-port", free_port())
     command = (*launcher, *loopback, *HIERGRAPH[1:], "train", graph_store, "--out", tmp_path)
-    subprocess.run([*map(str, command), "--epochs=2", "--batch-size=5"], check=True, timeout=300)
+    subprocess.run([*map(str, command), "--epochs=4", "--batch-size=5"], check=True, timeout=300)
     run = Run(tmp_path)
     assert run.card["ranks"] == 2
-    assert [(row["train_samples"], row["val_samples"]) for row in run.history()] == [(72, 6)] * 2
+    assert [(row["train_samples"], row["val_samples"]) for row in run.history()] == [(72, 6)] * 4
     kept = run.history()[run.card["best_epoch"] - 1]
     assert kept["val_accuracy"] == pytest.approx(evaluate(tmp_path, graph_store, "val")["accuracy"])
     assert kept["val_accuracy"] > 0.8

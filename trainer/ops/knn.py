@@ -22,7 +22,9 @@ def nearest_neighbours(x: Tensor, ptr: Tensor, k: int) -> Tensor:
     block = _BLOCK.get(x.device.type, _BLOCK["other"])
     x = x.to(torch.promote_types(x.dtype, torch.float32))
     together = max(block // sizes[0] ** 2, 1) if len(set(sizes)) == 1 else 1
-    found = []
+    # Small results kept between large blocks would split the heap, and no block could be reused.
+    found = torch.empty(len(x), k, dtype=torch.int64, device=x.device)
+    room, done = x.new_empty(min(max(block, *sizes), len(x) * max(sizes))), 0
     with torch.autocast(x.device.type, enabled=False):
         for first in range(0, len(sizes), together):
             starts, size = ptr[:-1][first : first + together], sizes[first]
@@ -31,9 +33,12 @@ def nearest_neighbours(x: Tensor, ptr: Tensor, k: int) -> Tensor:
             # |a - b|^2 / 2 is |b|^2 / 2 - a.b, plus a term that is the same for all of a's rivals.
             halves = clouds.square().sum(2) / 2
             for queries in clouds.split(max(block // size, 1), dim=1):
-                nearest = _smallest(halves, queries @ clouds.mT, k) + starts[:, None, None]
-                found.append(nearest.view(-1, k))
-    return torch.cat(found)
+                count = queries.shape[0] * queries.shape[1]
+                products = room[: count * size].view(len(clouds), -1, size)
+                nearest = _smallest(halves, torch.bmm(queries, clouds.mT, out=products), k)
+                found[done : done + count] = (nearest + starts[:, None, None]).view(-1, k)
+                done += count
+    return found
 
 
 def _smallest(halves: Tensor, products: Tensor, k: int) -> Tensor:
