@@ -1,6 +1,7 @@
 """Where the tasks run: in this process, on local Dask workers, or on an existing cluster."""
 
 import logging
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -78,6 +79,7 @@ def _start_local_workers(workers: int | None, tasks: int) -> Iterator["Client"]:
         "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**24,
     }
     with (
+        _environment_restored(),
         tempfile.TemporaryDirectory(prefix="hiergraph-") as scratch,
         dask.config.set({**settings, "temporary-directory": scratch}),
         LocalCluster(
@@ -92,6 +94,18 @@ def _start_local_workers(workers: int | None, tasks: int) -> Iterator["Client"]:
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
+
+
+@contextmanager
+def _environment_restored() -> Iterator[None]:
+    """Dask leaves its workers' one-thread settings in our environment, for torch to find."""
+    before = dict(os.environ)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
 
 
 @contextmanager

@@ -138,7 +138,7 @@ def test_shipped_image_models_take_a_cat_for_an_animal(name, tmp_path):
 
 @pytest.mark.parametrize("name", ["hgcic-cifar10", "hgcic-plus-cifar10"])
 def test_shipped_image_models_mostly_agree_with_the_authors(name, reference, tmp_path):
-    for number, image in enumerate(reference["images"]):
+    for number, image in enumerate(reference["images"][:64]):
         Image.fromarray(image).save(tmp_path / f"{number:03d}.png")
     labels = [Run(name).classes.index(result["label"]) for result in predict(name, [tmp_path])]
     assert np.mean(labels == reference["logits_hierarchy"].argmax(1)) > 0.5

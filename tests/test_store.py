@@ -69,8 +69,10 @@ def test_the_format_pages_example(graph_store):
 
 
 def test_local_workers_give_the_same_digest(graph_store, pictures, tmp_path):
+    environment = dict(os.environ)
     store = build_graphs(pictures, tmp_path, SETTINGS, replace(IN_PROCESS, workers=2))
     assert store.manifest == graph_store.manifest
+    assert os.environ == environment
 
 
 def test_a_finished_store_is_left_alone(copy, pictures, capsys):
