@@ -106,6 +106,14 @@ class Store:
         return [part.path for part, ok in zip(self.all_parts, sound, strict=True) if not ok]
 
 
+def pixel_grids(arrays: Arrays, name: str, rows: np.ndarray) -> Iterator[np.ndarray]:
+    """These samples' pieces of a part's per-pixel array, each with its height and width."""
+    pixels, shapes = arrays[name], arrays["shape"]
+    starts = np.append(0, shapes.prod(axis=1).cumsum())
+    for row in rows:
+        yield pixels[starts[row] : starts[row + 1]].reshape(*shapes[row], *pixels.shape[1:])
+
+
 def _read_record(location: Location) -> Record | None:
     """Our attributes on a group, or None if they are missing or fail their checksum."""
     try:

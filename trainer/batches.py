@@ -1,6 +1,6 @@
 """Rows of parts to PyG batches, with array operations and no Python work for each graph."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ from torch_geometric.data import Batch, Data
 from hiergraph.pipeline.images.columns import PAPER
 from hiergraph.pipeline.jit import kernel
 from hiergraph.pipeline.scaling import Scaling
-from hiergraph.pipeline.store import Arrays
+from hiergraph.pipeline.store import Arrays, pixel_grids
 from hiergraph.trainer.adjacency import edge_types, find_edges
 
 Pieces = Sequence[tuple[Arrays, np.ndarray]]
@@ -84,7 +84,8 @@ class GraphBatcher(Batcher):
         if self.scaling:
             x = self.scaling.apply(x)
         spatial = self.adj == "spatial"
-        superpixels = list(_superpixels(pieces)) if spatial else []
+        grids = (grid for part, rows in pieces for grid in pixel_grids(part, "superpixels", rows))
+        superpixels = list(grids) if spatial else []
         edge_index, edge_attr, edge_ptr = find_edges(self.adj, x, parent, ptr, superpixels)
         fields = {
             "x": (x, ptr),
@@ -122,13 +123,6 @@ class CloudBatcher(Batcher):
         pos = np.concatenate(clouds).reshape(-1, 3)
         ptr = np.arange(0, len(pos) + 1, self.points)
         return {"pos": (pos, ptr)}, ptr
-
-
-def _superpixels(pieces: Pieces) -> Iterator[np.ndarray]:
-    for part, rows in pieces:
-        starts = np.append(0, part["shape"].prod(axis=1).cumsum())
-        for row in rows:
-            yield part["superpixels"][starts[row] : starts[row + 1]].reshape(part["shape"][row])
 
 
 @kernel

@@ -13,7 +13,7 @@ from hiergraph.pipeline.images.views import make_view
 from hiergraph.pipeline.scaling import Scaling, log_sums
 from hiergraph.pipeline.settings import DEFAULT_SIZE, GraphSettings
 from hiergraph.pipeline.sources.samples import Samples
-from hiergraph.pipeline.store import Arrays, Record
+from hiergraph.pipeline.store import Arrays, Record, pixel_grids
 
 Picture = tuple[np.ndarray, RegionTree]
 PICTURE_ARRAYS = ("x", "parent", "ptr", "shape", "superpixels", "image")
@@ -89,9 +89,7 @@ class GraphEncoder:
 def unpack_picture(arrays: Arrays, row: int) -> Picture:
     """One sample of a part's `PICTURE_ARRAYS`."""
     regions = slice(*arrays["ptr"][row : row + 2])
-    height, width = arrays["shape"][row]
-    start = arrays["shape"][:row].prod(axis=1).sum()
-    pixels = slice(start, start + height * width)
-    superpixels = arrays["superpixels"][pixels].reshape(height, width).astype(np.int32)
-    tree = RegionTree(arrays["x"][regions], arrays["parent"][regions], superpixels)
-    return arrays["image"][pixels].reshape(height, width, 3), tree
+    (image,) = pixel_grids(arrays, "image", np.array([row]))
+    (superpixels,) = pixel_grids(arrays, "superpixels", np.array([row]))
+    x, parent = arrays["x"][regions], arrays["parent"][regions]
+    return image, RegionTree(x, parent, superpixels.astype(np.int32))

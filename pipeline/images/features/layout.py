@@ -5,7 +5,7 @@ from math import comb
 import cv2
 import numpy as np
 
-from hiergraph.pipeline.images.features.rich import vote
+from hiergraph.pipeline.images.features.rich import spread, vote
 from hiergraph.pipeline.images.hierarchy import add_up
 from hiergraph.pipeline.jit import inlined, kernel
 
@@ -76,8 +76,7 @@ def _about_centroids(sums: np.ndarray) -> np.ndarray:
     for node in range(len(sums)):
         means = sums[node] / sums[node, PLACE]
         x, y = means[PLACE + 4], means[PLACE + 1]
-        spread_x = np.sqrt(means[PLACE + 8] - x * x + 1 / 12)
-        spread_y = np.sqrt(means[PLACE + 2] - y * y + 1 / 12)
+        spread_x, spread_y = spread(x, means[PLACE + 8]), spread(y, means[PLACE + 2])
         for column in range(EDGE):
             out[node, column] = means[column]
         for way in range(DIRECTIONS):

@@ -79,6 +79,12 @@ def vote(
     sums[leaf, at + (lower + 1) % directions] += strength * (position - lower)
 
 
+@inlined
+def spread(mean: float, mean_square: float) -> float:
+    """A region's deviation along one axis. A pixel is a unit square, with a variance of 1/12."""
+    return np.sqrt(mean_square - mean * mean + 1 / 12)
+
+
 @kernel
 def _central_moments(sums: np.ndarray) -> np.ndarray:
     out = np.empty((len(sums), WIDTH))
@@ -87,9 +93,7 @@ def _central_moments(sums: np.ndarray) -> np.ndarray:
         for column in range(AREA):
             row[column] = sums[node, column] / area
         x, y = sums[node, X] / area, sums[node, Y] / area
-        # A pixel is a unit square, whose own variance is 1/12.
-        spread_x = np.sqrt(row[SHAPE] - x * x + 1 / 12)
-        spread_y = np.sqrt(row[SHAPE + 1] - y * y + 1 / 12)
+        spread_x, spread_y = spread(x, row[SHAPE]), spread(y, row[SHAPE + 1])
         row[SHAPE], row[SHAPE + 1] = spread_x, spread_y
         row[SHAPE + 2] = (row[SHAPE + 2] - x * y) / (spread_x * spread_y)
         for channel in range(3):
