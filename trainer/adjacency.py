@@ -1,7 +1,6 @@
 """A batch's edges, derived from its trees. None of the adjacencies has self loops."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
@@ -23,30 +22,32 @@ def find_edges(
     Only "spatial" needs each graph's `superpixels`.
     """
     sizes = np.diff(ptr)
-    if adj == "spatial":
-        edges = [
-            first + _spatial_edges(labels.astype(np.int32), parent[first:end])
-            for labels, (first, end) in zip(superpixels, pairwise(ptr), strict=True)
-        ]
-        edge_index = np.concatenate(edges, axis=1)
-        return edge_index, _lengths(x, edge_index), _boundaries([len(e.T) for e in edges])
-    if adj == "hierarchy":
-        edge_ptr = _boundaries(2 * (sizes - 1))
-        return *_tree_edges(x, parent, ptr), edge_ptr
+    if adj in ("hierarchy", "spatial"):
+        above = _parents_in_batch(parent, ptr)
+        children = np.flatnonzero(above != np.arange(len(above)))
+        pairs = np.stack([children, above[children]])
+        if adj == "spatial":
+            touching = (
+                first + np.stack(adjacent_pairs(labels.astype(np.int32), size // 2 + 1))
+                for labels, first, size in zip(superpixels, ptr[:-1], sizes, strict=True)
+            )
+            pairs = np.concatenate([pairs, *touching], axis=1)
+            pairs = pairs.take(np.argsort(pairs[0], kind="stable"), axis=1)
+        return *_both_ways(x, pairs), 2 * np.searchsorted(pairs[0], ptr)
     reach = NEIGHBOURS if adj == "knn" else int(sizes.max())
-    edge_ptr = _boundaries(sizes * np.minimum(sizes - 1, reach))
+    edge_ptr = np.append(0, np.cumsum(sizes * np.minimum(sizes - 1, reach)))
     return *_dense_edges(x, ptr, edge_ptr[-1], reach, adj == "knn"), edge_ptr
 
 
 def edge_types(edge_index: np.ndarray, parent: np.ndarray, ptr: np.ndarray) -> np.ndarray:
     """0 from a child to its parent, 1 from a parent to its child, and 2 otherwise."""
     source, target = edge_index
-    above = parent + np.repeat(ptr[:-1], np.diff(ptr))
+    above = _parents_in_batch(parent, ptr)
     return np.select([above[source] == target, above[target] == source], [0, 1], 2)
 
 
-def _boundaries(counts: np.ndarray | list[int]) -> np.ndarray:
-    return np.concatenate([[0], np.cumsum(counts)])
+def _parents_in_batch(parent: np.ndarray, ptr: np.ndarray) -> np.ndarray:
+    return parent + np.repeat(ptr[:-1], np.diff(ptr))
 
 
 @reordering
@@ -58,37 +59,14 @@ def _distance(x: np.ndarray, a: int, b: int) -> np.float32:
 
 
 @kernel
-def _lengths(x: np.ndarray, edge_index: np.ndarray) -> np.ndarray:
-    lengths = np.empty((edge_index.shape[1], 1), np.float32)
-    for edge in range(len(lengths)):
-        lengths[edge, 0] = _distance(x, edge_index[0, edge], edge_index[1, edge])
-    return lengths
-
-
-@kernel
-def _spatial_edges(superpixels: np.ndarray, parent: np.ndarray) -> np.ndarray:
-    """The tree's edges and those between superpixels that touch, each in both directions."""
-    root = len(parent) - 1
-    firsts, seconds = adjacent_pairs(superpixels, root // 2 + 1)
-    ends = np.concatenate((np.arange(root), firsts)), np.concatenate((parent[:root], seconds))
-    return np.stack((np.concatenate(ends), np.concatenate(ends[::-1])))
-
-
-@kernel
-def _tree_edges(
-    x: np.ndarray, parent: np.ndarray, ptr: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Child to parent and parent to child."""
-    count = 2 * (len(parent) - len(ptr) + 1)
+def _both_ways(x: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    count = 2 * pairs.shape[1]
     edge_index, lengths = np.empty((2, count), np.int64), np.empty((count, 1), np.float32)
-    edge = 0
-    for graph in range(len(ptr) - 1):
-        for child in range(ptr[graph], ptr[graph + 1] - 1):
-            above = ptr[graph] + parent[child]
-            edge_index[0, edge] = edge_index[1, edge + 1] = child
-            edge_index[1, edge] = edge_index[0, edge + 1] = above
-            lengths[edge, 0] = lengths[edge + 1, 0] = _distance(x, child, above)
-            edge += 2
+    for edge in range(0, count, 2):
+        a, b = pairs[0, edge // 2], pairs[1, edge // 2]
+        edge_index[0, edge] = edge_index[1, edge + 1] = a
+        edge_index[1, edge] = edge_index[0, edge + 1] = b
+        lengths[edge, 0] = lengths[edge + 1, 0] = _distance(x, a, b)
     return edge_index, lengths
 
 

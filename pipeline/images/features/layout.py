@@ -5,7 +5,7 @@ from math import comb
 import cv2
 import numpy as np
 
-from hiergraph.pipeline.images.features.rich import spread, vote
+from hiergraph.pipeline.images.features.rich import polar, spread, vote
 from hiergraph.pipeline.images.hierarchy import add_up
 from hiergraph.pipeline.jit import inlined, kernel
 
@@ -40,7 +40,8 @@ def _pixel_sums(
     for row, column in np.ndindex(superpixels.shape):
         leaf, y, x = int(superpixels[row, column]), row + 2, column + 2
         across, down = smooth[y, x + 2] - smooth[y, x - 2], smooth[y + 2, x] - smooth[y - 2, x]
-        vote(sums, leaf, COARSE, DIRECTIONS, float(across), float(down), 1 / 9)
+        strength, angle = polar(across, down)
+        vote(sums, leaf, COARSE, DIRECTIONS, 1 / 9 * strength, angle)
         for channel in range(1, 3):
             at = COLOUR + 4 * (channel - 1)
             _split(sums, leaf, at, lab[y, x + 1, channel] - lab[y, x - 1, channel])
@@ -49,8 +50,9 @@ def _pixel_sums(
             sides = lab[y + dy, x + dx, 0] + lab[y - dy, x - dx, 0]
             _split(sums, leaf, LINE + 2 * line, 2 * lab[y, x, 0] - sides)
         across, down = lab[y, x + 1, 0] - lab[y, x - 1, 0], lab[y + 1, x, 0] - lab[y - 1, x, 0]
+        strength, angle = polar(across, down)
         for at, weight in ((EDGE, 1), (EDGE_X, column), (EDGE_Y, row)):
-            vote(sums, leaf, at, DIRECTIONS, float(across), float(down), float(weight))
+            vote(sums, leaf, at, DIRECTIONS, weight * strength, angle)
         power_of_x = 1.0
         for i in range(4):
             power = power_of_x

@@ -49,7 +49,8 @@ def _pixel_sums(
                 sums[leaf, CURVATURE] += abs(west + east - 2 * value)
                 sums[leaf, CURVATURE + 1] += abs(north + south - 2 * value)
                 sums[leaf, CURVATURE + 2] += max(4 * value - west - east - north - south, 0.0)
-                vote(sums, leaf, GRADIENT, DIRECTIONS, east - west, south - north, 1.0)
+                strength, angle = polar(east - west, south - north)
+                vote(sums, leaf, GRADIENT, DIRECTIONS, strength, angle)
         sums[leaf, SHAPE] += x * x
         sums[leaf, SHAPE + 1] += y * y
         sums[leaf, SHAPE + 2] += x * y
@@ -61,19 +62,23 @@ def _pixel_sums(
 
 
 @inlined
-def vote(
-    sums: np.ndarray, leaf: int, at: int, directions: int, across: float, down: float, weight: float
-) -> None:
-    """Share a gradient between its two nearest directions, whose sums start at column `at`.
+def polar(across: float, down: float) -> tuple[float, float]:
+    """A gradient's strength, and its angle in quarter turns.
 
     The angle is measured round a diamond, which needs no arctangent and so is the same to the
     last bit on every platform.
     """
-    strength = weight * np.sqrt(across**2 + down**2)
-    if strength == 0:
-        return
-    quarters = 1 - across / (abs(across) + abs(down))
-    position = (quarters if down >= 0 else 4 - quarters) * (directions / 4)
+    strength = np.sqrt(across**2 + down**2)
+    quarters = 1 - across / (abs(across) + abs(down)) if strength else 0.0
+    return strength, quarters if down >= 0 else 4 - quarters
+
+
+@inlined
+def vote(
+    sums: np.ndarray, leaf: int, at: int, directions: int, strength: float, angle: float
+) -> None:
+    """Share a gradient between its two nearest directions, whose sums start at column `at`."""
+    position = angle * (directions / 4)
     lower = int(position)
     sums[leaf, at + lower % directions] += strength * (1 - (position - lower))
     sums[leaf, at + (lower + 1) % directions] += strength * (position - lower)
