@@ -88,6 +88,16 @@ def test_pooling_is_the_plain_one(sizes, width, leak, training):
     assert_near(everything(ours, normalise_and_pool(z, ours, leak, batch.ptr), z), expected)
 
 
+@pytest.mark.parametrize("sizes", [[2000, 2000], [2000, 50]])
+def test_plain_pooling_of_bfloat16_keeps_the_mean(sizes):
+    batch, norm = clouds(sizes, 20), torch.nn.BatchNorm1d(20).eval()
+    assert_near(
+        [normalise_and_pool(batch.pos.bfloat16(), norm, 0.2, batch.ptr)],
+        [normalise_and_pool(batch.pos, norm, 0.2, batch.ptr)],
+        tolerance=0.01,
+    )
+
+
 def test_model_is_the_pyg_one():
     batch = clouds([40] * 3)
     ours = randomise_norms(DGCNN(k=5)).eval()

@@ -95,6 +95,16 @@ def test_hgcic_plus_is_the_same_on_the_plain_path(graph_store):
     assert_near(*results, tolerance=1e-2)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_layer_that_takes_no_steps_has_zero_gradients(dtype):
+    """Muon needs a gradient for every matrix, also at `--depth 0`."""
+    layer, (h, e) = GatedGCN(70).to(dtype), torch.randn(2, 2, 70, dtype=dtype)
+    out, _ = layer(h, e, torch.tensor([[0, 1], [1, 0]]), torch.tensor([0, 2]), torch.tensor([0]))
+    out.sum().backward()
+    assert torch.equal(out, h)
+    assert not layer.own.weight.grad.any()
+
+
 def test_edges_across_graphs_do_not_reach_the_kernel():
     layer, h, e = GatedGCN(70), torch.randn(4, 70), torch.randn(1, 70)
     across = torch.tensor([[3], [0]])

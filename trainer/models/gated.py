@@ -49,8 +49,9 @@ class GatedGCN(nn.Module):
             )
 
         remaining = steps.repeat_interleave(ptr.diff())[:, None]
-        shared, most = steps.aminmax()
-        for step in range(int(most)):
+        shared, most = map(int, steps.aminmax())
+        # A step that nothing takes still gives each weight a gradient, as the kernel does.
+        for step in range(max(most, 1)):
             new_h, new_e = self.step(h, e, edge_index)
             if step < shared:
                 h, e = new_h, new_e

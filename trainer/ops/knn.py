@@ -28,7 +28,7 @@ def nearest_neighbours(x: Tensor, ptr: Tensor, k: int) -> Tensor:
     with torch.autocast(x.device.type, enabled=False):
         for first in range(0, len(sizes), together):
             starts, size = ptr[:-1][first : first + together], sizes[first]
-            clouds = x[starts[0] : starts[-1] + size].view(len(starts), size, -1)
+            clouds = x[done : done + len(starts) * size].view(len(starts), size, -1)
             clouds = clouds - clouds.mean(1, keepdim=True)  # so that less cancels below
             # |a - b|^2 / 2 is |b|^2 / 2 - a.b, plus a term that is the same for all of a's rivals.
             halves = clouds.square().sum(2) / 2

@@ -42,7 +42,12 @@ def normalise_and_pool(z: Tensor, norm: nn.BatchNorm1d, leak: float, ptr: Tensor
     """Clouds x 2C: the maximum, then the mean, of `leaky_relu(norm(z), leak)`."""
     if can_fuse(z) and z.shape[1] % STRIP_WIDTH == 0:
         return _NormaliseAndPool.apply(z.float(), norm.weight, norm.bias, norm, leak, ptr)
-    return pool(leaky_relu(norm(z), leak), ptr, "max", "mean")
+    # Float32, since a running sum in bfloat16 stops growing after a few hundred points.
+    h = leaky_relu(norm(z.to(norm.weight.dtype)), leak, inplace=True)
+    if len(set(ptr.diff().tolist())) > 1:
+        return pool(h, ptr, "max", "mean")
+    clouds = h.view(len(ptr) - 1, -1, h.shape[1])  # no thread has to walk a whole cloud
+    return torch.cat([clouds.max(1).values, clouds.mean(1)], dim=1)
 
 
 class _NormaliseAndPool(torch.autograd.Function):
