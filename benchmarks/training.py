@@ -1,11 +1,18 @@
-"""`hiergraph train` at its default settings, beside the same network written with PyG."""
+"""`hiergraph train` at its default settings, beside the same network written with PyG.
+
+Both run on the GPU if there is one. It needs more samples to time, and its memory is not measured.
+"""
 
 import json
 import sys
 
+import torch
+
 from benchmarks.measure import HIERGRAPH, cifar_store, row, run
 from hiergraph.trainer import Run
 
+ON_GPU = torch.cuda.is_available()
+GPU_IMAGES, GPU_SHAPES, GPU_STEPS = 7110, 2000, 40
 LARGE_CLOUD = """
 import torch
 from torch_geometric.data import Data
@@ -21,36 +28,21 @@ def hgcic(scratch):
         ("knn", 1422, 4, 4),
         ("complete", 568, 1, 5),
     ):
-        cifar_store(scratch / adj, "--limit", images)
-        yield from compare(adj, scratch / adj, ("--adj", adj), steps, target, scratch)
+        limit = GPU_IMAGES if ON_GPU else images
+        cifar_store(scratch / str(limit), "--limit", limit)
+        yield from compare(adj, scratch / str(limit), ("--adj", adj), steps, target, scratch)
 
 
 def dgcnn(scratch):
-    run(
-        HIERGRAPH,
-        "points",
-        "modelnet10",
-        "--out",
-        scratch / "store",
-        "--limit",
-        140,
-        "--split",
-        "official",
-    )
+    store, limit = scratch / "store", GPU_SHAPES if ON_GPU else 140
+    run(HIERGRAPH, "points", "modelnet10", "--out", store, "--limit", limit, "--split", "official")
     for points, k, target in ((512, 10, 4), (1024, 20, 5)):
-        yield from compare(
-            f"{points} points",
-            scratch / "store",
-            ("--points", points, "--k", k),
-            1,
-            target,
-            scratch,
-        )
-    large = ("--points", 2048, "--batch-size", 65, "--epochs", 1)
-    usage = run(HIERGRAPH, "train", scratch / "store", "--out", scratch / "large", *large)
-    yield row(
-        "2,048 points in batches of 65, peak memory; the limit", usage.gigabytes, 8, "GB", "< 1"
-    )
+        options = ("--points", points, "--k", k)
+        yield from compare(f"{points} points", store, options, 1, target, scratch)
+    if not ON_GPU:
+        large = ("--points", 2048, "--batch-size", 65, "--epochs", 1)
+        peak = run(HIERGRAPH, "train", store, "--out", scratch / "large", *large).gigabytes
+        yield row("2,048 points in batches of 65, peak memory; the limit", peak, 8, "GB", "< 1")
 
 
 def large_cloud(scratch):
@@ -62,33 +54,20 @@ def compare(name, store, options, steps, target, scratch):
     """Our figures are the second epoch's, loading included: the first also loads the kernels."""
 
     def train(precision):
-        folder = scratch / f"{name}-{precision}"
-        usage = run(
-            HIERGRAPH,
-            "train",
-            store,
-            "--out",
-            folder,
-            "--epochs",
-            2,
-            "--precision",
-            precision,
-            *options,
-        )
+        folder, budget = scratch / f"{name}-{precision}", ("--epochs", 2, "--precision", precision)
+        usage = run(HIERGRAPH, "train", store, "--out", folder, *budget, *options)
         last = Run(folder).history()[-1]
-        return (
-            Run(folder),
-            usage,
-            {s: last[f"{s}_samples"] / last[f"{s}_seconds"] for s in ("train", "val")},
-        )
+        rates = {s: last[f"{s}_samples"] / last[f"{s}_seconds"] for s in ("train", "val")}
+        return Run(folder), usage, rates
 
     trained, usage, ours = train("auto")
+    steps = GPU_STEPS if ON_GPU else steps
     baseline = run(sys.executable, "-m", "benchmarks.pyg_training", trained.folder, steps)
     pyg = json.loads(baseline.output)
     yield row(f"{name}, training", ours["train"], pyg["train"], "samples/s", f">= {target}")
     if trained.card["hardware"]["bfloat16"]:
-        yield row(
-            f"{name}, training in float32", train("float32")[2]["train"], pyg["train"], "samples/s"
-        )
+        _, _, float32 = train("float32")
+        yield row(f"{name}, training in float32", float32["train"], pyg["train"], "samples/s")
     yield row(f"{name}, evaluation", ours["val"], pyg["val"], "samples/s")
-    yield row(f"{name}, peak memory", usage.gigabytes, baseline.gigabytes, "GB")
+    if not ON_GPU:
+        yield row(f"{name}, peak memory", usage.gigabytes, baseline.gigabytes, "GB")

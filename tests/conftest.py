@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -15,6 +16,15 @@ from tests.support import IN_PROCESS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="Leave GPUs visible, for test_cuda.py.")
+
+
+def pytest_configure(config):
+    if not config.getoption("gpu"):  # many tests need sums to repeat exactly
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 @pytest.fixture(scope="session")

@@ -7,9 +7,12 @@ import time
 from contextlib import contextmanager
 
 import psutil
+import pytest
 import torch
 
 from hiergraph.pipeline import JobOptions
+from hiergraph.trainer import loop
+from hiergraph.trainer.optimizers import learning_rate
 
 IN_PROCESS = JobOptions(workers=0)
 HIERGRAPH = (sys.executable, "-m", "hiergraph.cli")
@@ -50,6 +53,20 @@ def running(*command, **options):
 def file_times(folder):
     """When each of a store's shards was written."""
     return {path: path.stat().st_mtime_ns for path in folder.glob("*/*/*/c/**/0") if path.is_file()}
+
+
+def train_until_second_epoch(store, out, settings):
+    """Leave a run as Ctrl-C halfway through its second epoch would."""
+
+    def interrupt(recipe, epochs_done, accuracies):
+        if epochs_done > 1.5:
+            raise KeyboardInterrupt
+        return learning_rate(recipe, epochs_done, accuracies)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(loop, "learning_rate", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            loop.train(store, out, settings)
 
 
 def assert_near(actual, expected, tolerance=1e-3):

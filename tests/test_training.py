@@ -17,7 +17,14 @@ from hiergraph.trainer.optimizers import Muon, learning_rate, schedule_has_ended
 from hiergraph.trainer.recipes import RECIPES
 from hiergraph.trainer.run import open_run_for_writing
 from hiergraph.trainer.settings import MODELS
-from tests.support import HIERGRAPH, assert_near, free_port, running, wait_until
+from tests.support import (
+    HIERGRAPH,
+    assert_near,
+    free_port,
+    running,
+    train_until_second_epoch,
+    wait_until,
+)
 
 QUICK = TrainSettings(epochs=3, batch_size=8)
 
@@ -62,22 +69,11 @@ def test_the_folder_explains_itself(graph_run, graph_store):
 
 @pytest.mark.parametrize("recipe", ["fast", "paper"])
 @pytest.mark.parametrize("model", ["hgcic", "g4gcn", "hgcic-plus", "dgcnn", "pointnet"])
-def test_an_interrupted_run_resumes_exactly(
-    graph_store, cloud_store, tmp_path, monkeypatch, model, recipe
-):
+def test_an_interrupted_run_resumes_exactly(graph_store, cloud_store, tmp_path, model, recipe):
     store, points = (graph_store, None) if model in MODELS["graphs"] else (cloud_store, 24)
     settings = TrainSettings(model, recipe, epochs=2, batch_size=32, points=points)
     train(store, tmp_path / "whole", settings)
-
-    def interrupt_second_epoch(recipe, epochs_done, accuracies):
-        if epochs_done > 1.5:
-            raise KeyboardInterrupt
-        return learning_rate(recipe, epochs_done, accuracies)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(loop, "learning_rate", interrupt_second_epoch)
-        with pytest.raises(KeyboardInterrupt):
-            train(store, tmp_path / "broken", settings)
+    train_until_second_epoch(store, tmp_path / "broken", settings)
     assert len(losses(tmp_path / "broken")) == 1
     train(store, tmp_path / "broken", settings)
     assert losses(tmp_path / "broken") == losses(tmp_path / "whole")

@@ -58,7 +58,7 @@ def pyg_edge_conv(ours):
 
 
 def as_edge_index(neighbours):
-    centres = torch.arange(len(neighbours)).repeat_interleave(neighbours.shape[1])
+    centres = torch.arange(neighbours.numel(), device=neighbours.device) // neighbours.shape[1]
     return torch.stack([neighbours.flatten(), centres])
 
 
@@ -66,7 +66,9 @@ def as_edge_index(neighbours):
 def dense_knn(x, clouds, k):
     x = x.view(clouds, -1, x.shape[1])
     nearest = torch.cdist(x, x).topk(k, largest=False).indices
-    return (nearest + x.shape[1] * torch.arange(clouds)[:, None, None]).flatten(0, 1)
+    return (nearest + x.shape[1] * torch.arange(clouds, device=x.device)[:, None, None]).flatten(
+        0, 1
+    )
 
 
 class PygDGCNN(nn.Module):
