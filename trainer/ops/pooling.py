@@ -46,7 +46,9 @@ def normalise_and_pool(z: Tensor, norm: nn.BatchNorm1d, leak: float, ptr: Tensor
     h = leaky_relu(norm(z.to(norm.weight.dtype)), leak, inplace=True)
     if len(set(ptr.diff().tolist())) > 1:
         return pool(h, ptr, "max", "mean")
-    clouds = h.view(len(ptr) - 1, -1, h.shape[1])  # no thread has to walk a whole cloud
+    # Training comes this way. Bfloat16 products often tie, and `segment_reduce` would give each
+    # tied maximum the whole of a negative gradient.
+    clouds = h.view(len(ptr) - 1, -1, h.shape[1])
     return torch.cat([clouds.max(1).values, clouds.mean(1)], dim=1)
 
 
