@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
+from torch import nn
 from torch_geometric.data import Batch, Data
 
 from hiergraph.pipeline import HiergraphError
@@ -11,7 +12,7 @@ from hiergraph.trainer import DGCNN, EdgeConv, PointNet
 from hiergraph.trainer.augmentation import augment
 from hiergraph.trainer.ops import knn
 from hiergraph.trainer.ops.knn import nearest_neighbours
-from hiergraph.trainer.ops.pooling import normalise_and_pool
+from hiergraph.trainer.ops.pooled_layer import pooled_layer
 from tests.oracles.networks import PygDGCNN, as_edge_index, max_and_mean, pyg_edge_conv
 from tests.support import assert_near, randomise_norms
 
@@ -74,28 +75,43 @@ def test_edge_conv_is_pygs(sizes, k, width, training):
     assert_near(everything(ours, ours(x, neighbours, batch.ptr), x), expected)
 
 
-@given(SIZES, st.sampled_from([32, 20]), st.sampled_from([0.0, 0.2]), st.booleans())
-def test_pooling_is_the_plain_one(sizes, width, leak, training):
-    batch = clouds(sizes, width)
-    z, ours = (
-        batch.pos.requires_grad_(),
-        randomise_norms(torch.nn.BatchNorm1d(width)).train(training),
-    )
-    theirs = copy.deepcopy(ours)
-    expected = everything(
-        theirs, max_and_mean(torch.nn.functional.leaky_relu(theirs(z), leak), batch), z
-    )
-    assert_near(everything(ours, normalise_and_pool(z, ours, leak, batch.ptr), z), expected)
+@given(
+    st.lists(st.integers(2, 120), min_size=1, max_size=3),
+    st.sampled_from([(16, 32), (144, 112), (16, 20)]),
+    st.sampled_from([0.0, 0.2]),
+    st.booleans(),
+)
+def test_pooled_layer_is_the_plain_one(sizes, widths, leak, training):
+    """The larger widths span several blocks of the Gram matrix and of the tables."""
+    batch = clouds(sizes, widths[0])
+    x = batch.pos.requires_grad_()
+    ours = nn.Sequential(nn.Linear(*widths, bias=False), nn.BatchNorm1d(widths[1]))
+    theirs = copy.deepcopy(randomise_norms(ours).train(training))
+    expected = everything(theirs, max_and_mean(nn.LeakyReLU(leak)(theirs(x)), batch), x)
+    pooled = pooled_layer(x, ours[0].weight, ours[1], leak, batch.ptr)
+    assert_near(everything(ours, pooled, x), expected)
 
 
 @pytest.mark.parametrize("sizes", [[2000, 2000], [2000, 50]])
 def test_plain_pooling_of_bfloat16_keeps_the_mean(sizes):
-    batch, norm = clouds(sizes, 20), torch.nn.BatchNorm1d(20).eval()
-    assert_near(
-        [normalise_and_pool(batch.pos.bfloat16(), norm, 0.2, batch.ptr)],
-        [normalise_and_pool(batch.pos, norm, 0.2, batch.ptr)],
-        tolerance=0.01,
-    )
+    batch, norm = clouds(sizes, 20), nn.BatchNorm1d(20).eval()
+    with torch.autocast("cpu", torch.bfloat16):
+        pooled = pooled_layer(batch.pos, torch.eye(20), norm, 0.2, batch.ptr)
+    expected = pooled_layer(batch.pos, torch.eye(20), norm, 0.2, batch.ptr)
+    assert_near([pooled], [expected], tolerance=0.01)
+
+
+def test_pooled_layer_keeps_its_gradients_under_bfloat16():
+    """Whole numbers are exact in bfloat16, so both precisions pick the same maxima."""
+    batch, layer = clouds([60, 70], 16), nn.Linear(16, 32, bias=False)
+    x = (2 * batch.pos + 3).round().requires_grad_()
+    layer.weight.data = torch.randn(32, 16).round()
+    results = []
+    for enabled in (True, False):
+        with torch.autocast("cpu", torch.bfloat16, enabled):
+            pooled = pooled_layer(x, layer.weight, nn.BatchNorm1d(32), 0.2, batch.ptr)
+        results.append(everything(layer, pooled, x))
+    assert_near(*results, tolerance=0.01)
 
 
 def test_model_is_the_pyg_one():

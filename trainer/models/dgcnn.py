@@ -1,6 +1,5 @@
 """DGCNN (Wang et al., 2019), and the simplified PointNet that it is compared with."""
 
-import math
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -10,19 +9,12 @@ from torch.nn.functional import leaky_relu_
 from torch_geometric.data import Data
 
 from hiergraph.trainer.models.classifier import Classifier, graph_boundaries
+from hiergraph.trainer.ops.dense import per_point, statistics_for
 from hiergraph.trainer.ops.edges import reduce_edges
 from hiergraph.trainer.ops.knn import nearest_neighbours
-from hiergraph.trainer.ops.pooling import normalise_and_pool, statistics_for
+from hiergraph.trainer.ops.pooled_layer import pooled_layer
 
 LEAK = 0.2
-
-
-def per_point(x: Tensor, weight: Tensor) -> Tensor:
-    """`x @ weight.T`. MKL is a fifth quicker when each thread has a whole product of its own."""
-    shares = math.gcd(len(x), torch.get_num_threads()) if x.is_cpu else 1
-    return torch.bmm(x.reshape(shares, -1, x.shape[1]), weight.T.expand(shares, -1, -1)).flatten(
-        0, 1
-    )
 
 
 class EdgeConv(nn.Module):
@@ -76,8 +68,9 @@ class DGCNN(Classifier):
 
     def embed(self, batch: Data) -> Tensor:
         joined = torch.cat([x for _, x in self.trace(batch)], dim=1)
-        z = per_point(joined, self.joint.weight)
-        return normalise_and_pool(z, self.joint_norm, LEAK, graph_boundaries(batch))
+        return pooled_layer(
+            joined, self.joint.weight, self.joint_norm, LEAK, graph_boundaries(batch)
+        )
 
 
 class PointNet(Classifier):
@@ -95,6 +88,6 @@ class PointNet(Classifier):
         )
 
     def embed(self, batch: Data) -> Tensor:
-        z = per_point(self.points(batch.pos), self.last.weight)
-        peaks, _ = normalise_and_pool(z, self.last_norm, 0.0, graph_boundaries(batch)).chunk(2, 1)
+        x, ptr = self.points(batch.pos), graph_boundaries(batch)
+        peaks, _ = pooled_layer(x, self.last.weight, self.last_norm, 0.0, ptr).chunk(2, dim=1)
         return peaks
