@@ -9,6 +9,7 @@ from torch_geometric.data import Batch
 
 from hiergraph.pipeline import HiergraphError
 from hiergraph.trainer import G4GCN, HGCIC, GatedGCN, GraphDataset, HGCICPlus, ToHierarchy
+from hiergraph.trainer.ops.pooling import pool
 from hiergraph.trainer.ops.products import add_product, add_transposed_product
 from hiergraph.trainer.ops.rows import as_rows, row_dtype
 from hiergraph.trainer.released import ReleasedHGCIC
@@ -160,3 +161,12 @@ def test_other_weights_are_refused(tmp_path):
     torch.save(G4GCN().state_dict(), tmp_path / "other.pth")
     with pytest.raises(HiergraphError, match=r"other\.pth: it is not a state dict of the HGCIC"):
         ReleasedHGCIC(tmp_path / "other.pth")
+
+
+@pytest.mark.parametrize("upstream", [6.0, -6.0])
+def test_tied_maxima_share_their_gradient(upstream):
+    h = torch.tensor([[0.0], [0.0], [-1.0], [-2.0]], requires_grad=True)
+    peaks = pool(h, torch.tensor([0, 3, 4]), "max")
+    peaks.backward(torch.full((2, 1), upstream))
+    assert peaks.flatten().tolist() == [0, -2]
+    assert h.grad.flatten().tolist() == [upstream / 2, upstream / 2, 0, upstream]

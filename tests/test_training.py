@@ -80,6 +80,17 @@ def test_an_interrupted_run_resumes_exactly(graph_store, cloud_store, tmp_path, 
     assert weights(tmp_path / "broken") == weights(tmp_path / "whole")
 
 
+def test_a_run_resumes_with_the_recipe_that_it_began_with(cloud_store, tmp_path):
+    settings = TrainSettings("pointnet", epochs=2, points=24)
+    older = replace(RECIPES["pointnet", "fast"], optimizer="sgd", augmentation="rotate")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(RECIPES, ("pointnet", "fast"), older)
+        train(cloud_store, tmp_path / "whole", settings)
+        train_until_second_epoch(cloud_store, tmp_path / "broken", settings)
+    train(cloud_store, tmp_path / "broken", settings)
+    assert weights(tmp_path / "broken") == weights(tmp_path / "whole")
+
+
 def test_a_killed_run_resumes_exactly(graph_store, graph_run, tmp_path):
     with running(
         *HIERGRAPH, "train", graph_store, "--out", tmp_path, "--epochs", 3, "--batch-size", 8

@@ -11,10 +11,9 @@ import numpy as np
 import torch
 from torch import nn
 from torch.nn.functional import cross_entropy
-from torch.optim import Optimizer
 from tqdm import tqdm
 
-from hiergraph.pipeline.errors import HiergraphError
+from hiergraph.pipeline.errors import HiergraphError, reading
 from hiergraph.pipeline.messages import progress_bar, say, versions
 from hiergraph.pipeline.store import Record, Store
 from hiergraph.trainer import hardware
@@ -25,7 +24,7 @@ from hiergraph.trainer.models import build_model
 from hiergraph.trainer.optimizers import learning_rate, make_optimizers, schedule_has_ended
 from hiergraph.trainer.overlap import record_seen
 from hiergraph.trainer.recipes import Recipe, model_arguments, resolve
-from hiergraph.trainer.run import EVENTS, RunWriter, make_loader, open_run_for_writing
+from hiergraph.trainer.run import CARD, EVENTS, RunWriter, make_loader, open_run_for_writing
 from hiergraph.trainer.settings import TrainSettings
 
 _DATA_FIELDS = ("kind", "settings", "classes", "columns", "scaling", "image_shape", "longest_side")
@@ -52,10 +51,13 @@ def train(
             EpochLog(folder / EVENTS if tensorboard and ranks.leads else None)
         )
         writer = stack.enter_context(open_run_for_writing(folder)) if ranks.leads else None
-        previous = writer.begin(trainer.card(), overwrite) if writer else None
-        if ranks.from_leader(bool(previous and previous.get("finished"))):
+        previous = ranks.from_leader(writer and writer.begin(trainer.card(), overwrite))
+        if previous and previous.get("finished"):
             say(f"{folder} is finished: nothing left to do.")
             return
+        if previous:  # an upgrade may have changed the recipe that it began with
+            with reading(folder / CARD):
+                trainer.follow(Recipe.from_record(previous["recipe"]))
         if writer:
             writer.write_seen(record_seen(store))
         if checkpoint := ranks.from_leader(writer and writer.checkpoint()):
@@ -74,7 +76,7 @@ class Trainer:
         precision: str,
         ranks: hardware.Ranks,
     ) -> None:
-        self.store, self.settings, self.recipe = store, settings, recipe
+        self.store, self.settings = store, settings
         self.device, self.ranks = device, ranks
         self.bfloat16 = hardware.wants_bfloat16(precision, device, store.kind)
         views = recipe.augmentation == "views"
@@ -86,9 +88,12 @@ class Trainer:
 
         torch.manual_seed(settings.seed)
         self.model = build_model(str(settings.model), self.arguments).to(device)
-        self.optimizers: list[Optimizer] = make_optimizers(self.model, recipe)
+        self.follow(recipe)
         self.history: list[Record] = []
         self.best: dict[str, torch.Tensor] = {}
+
+    def follow(self, recipe: Recipe) -> None:
+        self.recipe, self.optimizers = recipe, make_optimizers(self.model, recipe)
 
     def fit(self, writer: RunWriter | None, log: EpochLog) -> None:
         network: nn.Module = self.model
@@ -205,10 +210,9 @@ class Trainer:
     def card(self) -> Record:
         """Everything that a reader needs to know about the run."""
         manifest = self.store.manifest
-        recipe = asdict(self.recipe)
         return {
             "settings": asdict(self.settings),
-            "recipe": {key: None if value == math.inf else value for key, value in recipe.items()},
+            "recipe": self.recipe.to_record(),
             "arguments": self.arguments,
             "ranks": self.ranks.count,
             "hardware": hardware.describe(self.device) | {"bfloat16": self.bfloat16},

@@ -1,11 +1,12 @@
 """How each model is trained. docs/training.md gives the reasons."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.images.columns import BASIC, COLUMNS
-from hiergraph.pipeline.store import Store
+from hiergraph.pipeline.store import Record, Store
 from hiergraph.trainer.settings import MODELS, TrainSettings
 
 
@@ -20,12 +21,20 @@ class Recipe:
     betas: tuple[float, float] = (0.9, 0.999)
     eps: float = 1e-8
     label_smoothing: float = 0.0
-    clip_norm: float = float("inf")
+    clip_norm: float = math.inf
     augmentation: str | None = None
     """ "views" for graphs; "stretch" or "rotate" for clouds."""
     select_by: str = "val_accuracy"
     patience: int | None = None
     """Stop after this many epochs without a better checkpoint."""
+
+    def to_record(self) -> Record:
+        """JSON has no infinity."""
+        return {key: None if value == math.inf else value for key, value in asdict(self).items()}
+
+    @classmethod
+    def from_record(cls, record: Record) -> "Recipe":
+        return cls(**record | {"clip_norm": record["clip_norm"] or math.inf})
 
 
 _GRAPHS_FAST = Recipe(

@@ -32,9 +32,7 @@ def pooled_layer(
     h = leaky_relu(norm(z.to(norm.weight.dtype)), leak, inplace=True)
     if len(set(ptr.diff().tolist())) > 1:
         return pool(h, ptr, "max", "mean")
-    # Training comes this way. Bfloat16 products often tie, and `segment_reduce` would give each
-    # tied maximum the whole of a negative gradient.
-    clouds = h.view(len(ptr) - 1, -1, h.shape[1])
+    clouds = h.view(len(ptr) - 1, -1, h.shape[1])  # equal clouds, as in training, need no scatter
     return torch.cat([clouds.max(1).values, clouds.mean(1)], dim=1)
 
 
