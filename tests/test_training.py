@@ -3,7 +3,9 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -12,8 +14,9 @@ from safetensors import safe_open
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from hiergraph.pipeline import HiergraphError
-from hiergraph.trainer import Run, TrainSettings, evaluate, loop, train
-from hiergraph.trainer.optimizers import Muon, learning_rate, schedule_has_ended
+from hiergraph.trainer import DGCNN, Run, TrainSettings, evaluate, loop, train
+from hiergraph.trainer.loss import TrainingLoss
+from hiergraph.trainer.optimizers import Muon, learning_rate, make_optimizers, schedule_has_ended
 from hiergraph.trainer.recipes import RECIPES
 from hiergraph.trainer.run import open_run_for_writing
 from hiergraph.trainer.settings import MODELS
@@ -81,10 +84,11 @@ def test_an_interrupted_run_resumes_exactly(graph_store, cloud_store, tmp_path, 
 
 
 def test_a_run_resumes_with_the_recipe_that_it_began_with(cloud_store, tmp_path):
-    settings = TrainSettings("pointnet", epochs=2, points=24)
-    older = replace(RECIPES["pointnet", "fast"], optimizer="sgd", augmentation="rotate")
+    settings = TrainSettings(epochs=2, points=24)
+    older = replace(RECIPES["dgcnn", "fast"], optimizer="adamw", class_balance=0.0)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(RECIPES, ("pointnet", "fast"), older)
+        patch.setitem(RECIPES, ("dgcnn", "fast"), older)
+        patch.setattr(loop, "model_arguments", lambda _, classes: {"classes": classes, "k": 20})
         train(cloud_store, tmp_path / "whole", settings)
         train_until_second_epoch(cloud_store, tmp_path / "broken", settings)
     train(cloud_store, tmp_path / "broken", settings)
@@ -154,6 +158,26 @@ def test_muon_is_torchs():
         for optimizer in optimizers:
             optimizer.step()
     assert_near([ours], [theirs], tolerance=0.05)
+
+
+@pytest.mark.parametrize(("balance", "weights"), [(0, [1, 1, 1]), (0.5, [5 / 6, 5 / 6, 5 / 3])])
+def test_the_loss_weighs_rare_classes_up(balance, weights):
+    """Classes of 4, 0 and 1 samples, so that an empty class is also seen to do no harm."""
+    store = SimpleNamespace(classes="abc", column=lambda *_: np.array([0, 0, 0, 0, 2]))
+    loss = TrainingLoss(store, replace(RECIPES["dgcnn", "fast"], class_balance=balance))
+    logits, y = torch.arange(9.0).view(3, 3).sin(), torch.tensor([0, 0, 2])
+    each = torch.nn.functional.cross_entropy(logits, y, reduction="none", label_smoothing=0.2)
+    torch.testing.assert_close(loss(logits, y), (each * torch.tensor(weights)).mean())
+
+
+def test_every_parameter_has_one_optimiser_and_muon_only_the_small_matrices():
+    model = DGCNN()
+    adamw, muon = (
+        [parameter for group in optimizer.param_groups for parameter in group["params"]]
+        for optimizer in make_optimizers(model, RECIPES["dgcnn", "fast"])
+    )
+    assert sorted(map(id, adamw + muon)) == sorted(map(id, model.parameters()))
+    assert set(muon) == {layer.linear.weight for layer in model.layers}
 
 
 def test_two_ranks(graph_store, tmp_path):

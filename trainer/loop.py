@@ -20,6 +20,7 @@ from hiergraph.trainer import hardware
 from hiergraph.trainer.augmentation import augment
 from hiergraph.trainer.loader import StoreLike, open_store
 from hiergraph.trainer.logs import EpochLog
+from hiergraph.trainer.loss import TrainingLoss
 from hiergraph.trainer.models import build_model
 from hiergraph.trainer.optimizers import learning_rate, make_optimizers, schedule_has_ended
 from hiergraph.trainer.overlap import record_seen
@@ -55,9 +56,9 @@ def train(
         if previous and previous.get("finished"):
             say(f"{folder} is finished: nothing left to do.")
             return
-        if previous:  # an upgrade may have changed the recipe that it began with
+        if previous:  # an upgrade may have changed what it began with
             with reading(folder / CARD):
-                trainer.follow(Recipe.from_record(previous["recipe"]))
+                trainer.set_up(previous["arguments"], Recipe.from_record(previous["recipe"]))
         if writer:
             writer.write_seen(record_seen(store))
         if checkpoint := ranks.from_leader(writer and writer.checkpoint()):
@@ -82,18 +83,18 @@ class Trainer:
         views = recipe.augmentation == "views"
         self.training = make_loader(store, "train", settings, shuffle=True, even=True, views=views)
         self.validation = make_loader(store, "val", settings)
-        self.arguments = model_arguments(settings, len(store.classes))
+        self.set_up(model_arguments(settings, len(store.classes)), recipe)
         least = 2 if self.arguments.get("head_norm") else 1
         _check_batches(store.splits["train"], recipe.batch_size, ranks.count, least)
-
-        torch.manual_seed(settings.seed)
-        self.model = build_model(str(settings.model), self.arguments).to(device)
-        self.follow(recipe)
         self.history: list[Record] = []
         self.best: dict[str, torch.Tensor] = {}
 
-    def follow(self, recipe: Recipe) -> None:
-        self.recipe, self.optimizers = recipe, make_optimizers(self.model, recipe)
+    def set_up(self, arguments: Record, recipe: Recipe) -> None:
+        self.arguments, self.recipe = arguments, recipe
+        torch.manual_seed(self.settings.seed)
+        self.model = build_model(str(self.settings.model), arguments).to(self.device)
+        self.optimizers = make_optimizers(self.model, recipe)
+        self.loss = TrainingLoss(self.store, recipe).to(self.device)
 
     def fit(self, writer: RunWriter | None, log: EpochLog) -> None:
         network: nn.Module = self.model
@@ -133,7 +134,7 @@ class Trainer:
             batch = augment(batch.to(self.device), recipe.augmentation)
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
                 logits = network(batch)
-            loss = cross_entropy(logits.float(), batch.y, label_smoothing=recipe.label_smoothing)
+            loss = self.loss(logits, batch.y)
             loss.backward()
             if not nn.utils.clip_grad_norm_(parameters, recipe.clip_norm, foreach=True).isfinite():
                 raise _diverged(

@@ -14,6 +14,8 @@ WARM_UP_SHARE = 0.05
 PLATEAU_EPOCHS = 10
 STOPPING_SHARE = 0.01
 """Both papers end at a hundredth of the rate that they start with."""
+MUON_ENTRIES = 2**16
+"""Larger matrices are left to AdamW: orthogonalising DGCNN's would add a quarter to each step."""
 
 
 class Muon(Optimizer):
@@ -65,8 +67,9 @@ def make_optimizers(model: nn.Module, recipe: Recipe) -> list[Optimizer]:
     if recipe.optimizer == "muon":
         *inner, output = matrices
         for matrix in inner:
-            hidden.setdefault(matrix.shape, []).append(matrix)
-        matrices = [output]
+            if matrix.numel() <= MUON_ENTRIES:
+                hidden.setdefault(matrix.shape, []).append(matrix)
+        matrices = [*(matrix for matrix in inner if matrix.shape not in hidden), output]
     vectors = [p for p in parameters if p.ndim != 2]
     groups = [{"params": matrices, "weight_decay": decay}, {"params": vectors, "weight_decay": 0}]
     adamw = AdamW(groups, lr, recipe.betas, recipe.eps, fused=True)

@@ -21,6 +21,8 @@ class Recipe:
     betas: tuple[float, float] = (0.9, 0.999)
     eps: float = 1e-8
     label_smoothing: float = 0.0
+    class_balance: float = 0.0
+    """Each sample's loss is divided by its class's size to this power."""
     clip_norm: float = math.inf
     augmentation: str | None = None
     """ "views" for graphs; "stretch" or "rotate" for clouds."""
@@ -49,7 +51,15 @@ _GRAPHS_FAST = Recipe(
 )
 _GRAPHS_PAPER = Recipe("adam", 1e-3, "plateau", 1000, betas=(0.9, 0.98), eps=1e-9)
 _CLOUDS_FAST = Recipe(
-    "adamw", 2e-3, "linear", 15, 32, weight_decay=0.05, label_smoothing=0.2, augmentation="stretch"
+    "muon",
+    2e-3,
+    "linear",
+    15,
+    batch_size=32,
+    weight_decay=0.05,
+    label_smoothing=0.2,
+    class_balance=0.5,
+    augmentation="stretch",
 )
 _DGCNN_PAPER = Recipe(
     "sgd",
@@ -125,5 +135,6 @@ def model_arguments(settings: TrainSettings, classes: int) -> dict[str, Any]:
         # At full size, two dozen updates drown a vertex's own features, and learning starts slowly.
         arguments["shared_gain"] = 0.1 if settings.recipe == "fast" else 1.0
     if settings.model == "dgcnn":
-        arguments |= {"k": settings.k, "head_norm": settings.recipe == "fast"}
+        fast = settings.recipe == "fast"
+        arguments |= {"k": settings.k, "head_norm": fast, "dropout": 0.2 if fast else 0.5}
     return arguments

@@ -46,7 +46,9 @@ class DGCNN(Classifier):
     `head_norm` puts batch norm in the head, as the original has and the case study does not.
     """
 
-    def __init__(self, classes: int = 10, k: int = 20, head_norm: bool = True) -> None:
+    def __init__(
+        self, classes: int = 10, k: int = 20, head_norm: bool = True, dropout: float = 0.5
+    ) -> None:
         super().__init__()
         self.k = k
         self.layers = nn.ModuleList(EdgeConv(*pair) for pair in pairwise((3, 64, 64, 128, 256)))
@@ -55,7 +57,7 @@ class DGCNN(Classifier):
         for inputs, outputs in pairwise((2048, 512, 256)):
             norm = nn.BatchNorm1d(outputs) if head_norm else nn.Identity()
             linear = nn.Linear(inputs, outputs, bias=not head_norm)
-            head += [linear, norm, nn.LeakyReLU(LEAK), nn.Dropout(0.5)]
+            head += [linear, norm, nn.LeakyReLU(LEAK), nn.Dropout(dropout)]
         self.head = nn.Sequential(*head, nn.Linear(256, classes))
 
     def trace(self, batch: Data) -> Iterator[tuple[Tensor, Tensor]]:
