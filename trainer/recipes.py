@@ -36,7 +36,7 @@ class Recipe:
 
     @classmethod
     def from_record(cls, record: Record) -> "Recipe":
-        return cls(**record | {"clip_norm": record["clip_norm"] or math.inf})
+        return replace(cls(**record), clip_norm=record["clip_norm"] or math.inf)
 
 
 _GRAPHS_FAST = Recipe(

@@ -85,8 +85,11 @@ class _PooledLayer(torch.autograd.Function):
         shares = weight.new_zeros(thread_count(), *weight.shape)
         room = TABLE_STRIPS + max(len(weight), int(ptr.diff().max()))
         _through_pooling(
-            *map(as_strips, (x, weight, grad_x, shares)),
-            *map(as_array, (z, line, to_each * line[1], to_peak * line[1], winners, ptr)),
+            (as_strips(x), as_strips(weight)),
+            (as_strips(grad_x), as_strips(shares)),
+            (as_array(z), as_array(line), as_array(winners)),
+            (as_array(to_peak * line[1]), as_array(to_each * line[1])),
+            as_array(ptr),
             ctx.leak,
             borrow(len(shares) * room, STRIP).reshape(-1, room),
         )
@@ -122,20 +125,11 @@ def _forward(z: np.ndarray, line: np.ndarray, pooled: np.ndarray, ptr: Any, leak
 
 @parallel
 def _through_pooling(
-    x: Any,
-    weight: Any,
-    grad_x: Any,
-    shares: Any,
-    z: np.ndarray,
-    line: np.ndarray,
-    to_each: np.ndarray,
-    to_peak: np.ndarray,
-    winners: np.ndarray,
-    ptr: np.ndarray,
-    leak: float,
-    scratch: Any,
+    inputs: Any, grads: Any, saved: Any, upstream: Any, ptr: Any, leak: float, scratch: Any
 ) -> None:
     """Add to the gradients. Each thread has its own share of the weight's, and its own scratch."""
+    (x, weight), (grad_x, shares) = inputs, grads
+    (z, line, winners), (to_peak, to_each) = saved, upstream
     strips = len(x) // len(z)
     for thread in prange(len(scratch)):
         share = shares[thread * len(weight) : (thread + 1) * len(weight)]
