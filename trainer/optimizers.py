@@ -15,7 +15,7 @@ PLATEAU_EPOCHS = 10
 STOPPING_SHARE = 0.01
 """Both papers end at a hundredth of the rate that they start with."""
 MUON_ENTRIES = 2**16
-"""Larger matrices are left to AdamW: orthogonalising DGCNN's would add a quarter to each step."""
+"""Larger matrices are left to AdamW: DGCNN's are slow to orthogonalise at every step."""
 
 
 class Muon(Optimizer):
