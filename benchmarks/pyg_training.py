@@ -8,7 +8,7 @@ import torch
 from torch_geometric.loader import DataLoader
 
 from hiergraph.trainer import GraphDataset, Run
-from hiergraph.trainer.hardware import choose_device, keep_freed_memory
+from hiergraph.trainer.engine.devices import choose_device, keep_freed_memory
 from tests.oracles.networks import PygDGCNN, PygHGCIC
 
 DEVICE = choose_device(None)

@@ -7,8 +7,9 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.measure import HIERGRAPH, cifar_images, row, run, seconds_each
-from hiergraph.pipeline import GraphSettings, JobOptions, build_graphs, image_to_graph, job
+from hiergraph.pipeline import GraphSettings, JobOptions, build_graphs, image_to_graph
 from hiergraph.pipeline.images.encoder import GraphEncoder
+from hiergraph.pipeline.job import plan as job
 
 EPOCH = """
 import sys, time

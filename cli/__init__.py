@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from hiergraph.cli import models, stores, studies
+from hiergraph.cli import figures, models, stores, studies
 from hiergraph.pipeline.errors import HiergraphError
 
 app = typer.Typer(
@@ -16,8 +16,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    *(stores.graphs, stores.points, stores.inspect, stores.show),
-    *(models.train, models.evaluate, models.predict, models.report),
+    *(stores.graphs, stores.points, stores.inspect, figures.show),
+    *(models.train, models.evaluate, models.predict, figures.report),
     *(studies.ablation, studies.dgcnn_study),
 ):
     app.command()(command)

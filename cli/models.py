@@ -9,7 +9,7 @@ from hiergraph.cli import options as o
 from hiergraph.cli.output import print_json, print_metrics
 from hiergraph.cli.startup import quick_imports
 from hiergraph.pipeline.errors import HiergraphError
-from hiergraph.trainer.settings import TrainSettings
+from hiergraph.trainer.engine.settings import TrainSettings
 
 
 def train(
@@ -73,7 +73,7 @@ def evaluate(
         raise HiergraphError("--released and --adj go together. A run knows its own adjacency.")
     with quick_imports():
         from hiergraph.trainer import evaluate
-        from hiergraph.trainer.released import evaluate_released
+        from hiergraph.trainer.runs.released import evaluate_released
 
     if adj:
         metrics = evaluate_released(run, store, adj, split, device)
@@ -100,19 +100,3 @@ def predict(
         print(
             f"{result['file']}: {result['label']} ({result['probabilities'][result['label']]:.1%})"
         )
-
-
-def report(
-    runs: Annotated[list[str], Argument(help="Run folders, or names of shipped models.")],
-    out: Annotated[Path, Option(help="The HTML file.")],
-    store: Annotated[
-        str | None, Option(help="[default: the store that each run trained on]")
-    ] = None,
-    device: o.Device = None,
-) -> None:
-    """Write one self-contained HTML report on one run, or on several side by side."""
-    with quick_imports():
-        from hiergraph.trainer.report.page import write_report
-
-    write_report(runs, out, store, device)
-    print(out)

@@ -1,15 +1,15 @@
 """Commands that build stores and look into them."""
 
-from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from hiergraph.cli import options as o
 from hiergraph.cli.output import print_json
 from hiergraph.cli.startup import quick_imports
 from hiergraph.pipeline.errors import DamagedPartError
-from hiergraph.pipeline.settings import DEFAULT_SIZE, GraphSettings, PointSettings
+from hiergraph.pipeline.images.settings import DEFAULT_SIZE, GraphSettings
+from hiergraph.pipeline.shapes.settings import PointSettings
 
 
 def graphs(
@@ -100,22 +100,3 @@ def inspect(
     print("digest   ", opened.digest)
     for name, reason in manifest["skipped"].items():
         print(f"skipped   {name}: {reason}")
-
-
-def show(
-    store_or_file: Annotated[str, Argument(help="A store, an image or a shape.")],
-    out: Annotated[Path, Option(help="The figure: .png, .pdf or .svg.")],
-    index: Annotated[int, Option(help="Which sample of the store's split.")] = 0,
-    split: Annotated[str | None, Option(help="[default: test, or train if there is none]")] = None,
-    adj: o.Adjacency = None,
-    segments: Annotated[
-        int | None, Option(help="Superpixels for an image file. [default: 20]")
-    ] = None,
-    run: Annotated[str | None, Option(help="Also show what this run makes of the sample.")] = None,
-) -> None:
-    """Draw an image's hierarchy, or a point cloud."""
-    with quick_imports():
-        from hiergraph.trainer.figures.show import show
-
-    show(store_or_file, out, index, split, adj, segments, run)
-    print(out)

@@ -22,7 +22,7 @@ def ablation(
     """Train the nine models of the HGCIC paper's ablation, and print their table."""
     with quick_imports():
         from hiergraph.pipeline import Store
-        from hiergraph.trainer.studies import ablation
+        from hiergraph.trainer.runs.studies import ablation
 
     print_table(ablation(Store(store), out, recipe, epochs, depth, device))
 
@@ -41,7 +41,7 @@ def dgcnn_study(
         raise HiergraphError(f'--experiments must be like "512:10 1024:20", not {experiments!r}.')
     with quick_imports():
         from hiergraph.pipeline import Store
-        from hiergraph.trainer.studies import dgcnn_study
+        from hiergraph.trainer.runs.studies import dgcnn_study
 
     sizes = [(int(pair[1]), int(pair[2])) for pair in pairs if pair]
     print_table(dgcnn_study(Store(store), out, sizes, recipe, epochs, device))

@@ -1,41 +1,11 @@
-"""The settings that decide a store's content."""
+"""Checking and comparing settings."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from hiergraph.pipeline.errors import HiergraphError
-from hiergraph.pipeline.limits import MAX_IMAGE_SIDE, MAX_POINTS, MAX_SEGMENTS, MAX_VIEWS
 
 SPLITS = ("train", "val", "test")
-DEFAULT_SIZE = 224
-
-
-@dataclass(frozen=True)
-class GraphSettings:
-    """How images become graphs."""
-
-    segments: int = 20
-    features: str = "rich"
-    views: int = 2
-    size: int | None = None
-    """The longer side of every image. With None, only images over `DEFAULT_SIZE` are shrunk."""
-
-    def __post_init__(self) -> None:
-        check_range("segments", self.segments, 1, MAX_SEGMENTS)
-        check_choice("features", self.features, ("rich", "paper"))
-        check_range("views", self.views, 1, MAX_VIEWS)
-        check_range("size", self.size, 1, MAX_IMAGE_SIDE)
-
-
-@dataclass(frozen=True)
-class PointSettings:
-    """How shapes become point clouds."""
-
-    points: int = 4096
-
-    def __post_init__(self) -> None:
-        check_range("points", self.points, 1, MAX_POINTS)
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:

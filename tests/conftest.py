@@ -1,7 +1,6 @@
 import json
 import os
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +11,7 @@ from hiergraph.pipeline import GraphSettings, PointSettings, build_graphs, build
 from hiergraph.pipeline.images.encoder import GraphEncoder
 from hiergraph.trainer import TrainSettings, train
 from tests import generated
-from tests.support import IN_PROCESS
+from tests.support import IN_PROCESS, ROOT
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -29,7 +28,7 @@ def pytest_configure(config):
 
 @pytest.fixture(scope="session")
 def shared_data():
-    folder = Path(__file__).parents[2] / "shared" / "data"
+    folder = ROOT.parent / "shared" / "data"
     if not folder.is_dir():
         pytest.skip("the reference data is not in ../shared/data")
     return folder

@@ -5,15 +5,17 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import psutil
 import pytest
 import torch
 
 from hiergraph.pipeline import JobOptions
-from hiergraph.trainer import loop
-from hiergraph.trainer.optimizers import learning_rate
+from hiergraph.trainer.engine import loop
+from hiergraph.trainer.engine.optimizers import learning_rate
 
+ROOT = Path(__file__).parents[1]
 IN_PROCESS = JobOptions(workers=0)
 HIERGRAPH = (sys.executable, "-m", "hiergraph.cli")
 

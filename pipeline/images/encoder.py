@@ -9,11 +9,11 @@ import numpy as np
 from hiergraph.pipeline.images.columns import COLUMNS
 from hiergraph.pipeline.images.graph import RegionTree, image_to_graph
 from hiergraph.pipeline.images.pixels import read_image, resize, to_rgb
+from hiergraph.pipeline.images.settings import DEFAULT_SIZE, GraphSettings
 from hiergraph.pipeline.images.views import make_view
 from hiergraph.pipeline.scaling import Scaling, log_sums
-from hiergraph.pipeline.settings import DEFAULT_SIZE, GraphSettings
 from hiergraph.pipeline.sources.samples import Samples
-from hiergraph.pipeline.store import Arrays, Record, pixel_grids
+from hiergraph.pipeline.store.layout import Arrays, Record, pixel_grids
 
 Picture = tuple[np.ndarray, RegionTree]
 PICTURE_ARRAYS = ("x", "parent", "ptr", "shape", "superpixels", "image")

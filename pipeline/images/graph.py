@@ -17,8 +17,8 @@ from hiergraph.pipeline.images.features.patterns import (
 )
 from hiergraph.pipeline.images.features.rich import rich_features
 from hiergraph.pipeline.images.hierarchy import common_ancestors, find_superpixels, merge_tree
+from hiergraph.pipeline.images.settings import GraphSettings
 from hiergraph.pipeline.limits import MAX_IMAGE_SIDE
-from hiergraph.pipeline.settings import GraphSettings
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hiergraph.pipeline.errors import reading
-from hiergraph.pipeline.settings import PointSettings
 from hiergraph.pipeline.shapes.files import read_shape
 from hiergraph.pipeline.shapes.sampling import sample_shape
+from hiergraph.pipeline.shapes.settings import PointSettings
 from hiergraph.pipeline.sources.samples import Samples
-from hiergraph.pipeline.store import Arrays, Record
+from hiergraph.pipeline.store.layout import Arrays, Record
 
 
 class Cloud(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 from hiergraph.pipeline.limits import MAX_SHAPE_FILE_BYTES, check_mesh_size
 from hiergraph.pipeline.shapes.off import parse_off
 from hiergraph.pipeline.shapes.tables import parse_table
-from hiergraph.pipeline.suffixes import SHAPE_SUFFIXES
+from hiergraph.pipeline.sources.suffixes import SHAPE_SUFFIXES
 
 
 def read_shape(path: Path) -> tuple[np.ndarray, np.ndarray | None]:

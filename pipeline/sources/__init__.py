@@ -12,8 +12,8 @@ from hiergraph.pipeline.sources.cifar import open_cifar
 from hiergraph.pipeline.sources.digits import write_digits
 from hiergraph.pipeline.sources.named import DOWNLOADS, find_or_fetch
 from hiergraph.pipeline.sources.samples import Samples
-from hiergraph.pipeline.store import is_store
-from hiergraph.pipeline.suffixes import IMAGE_SUFFIXES, SHAPE_SUFFIXES
+from hiergraph.pipeline.sources.suffixes import IMAGE_SUFFIXES, SHAPE_SUFFIXES
+from hiergraph.pipeline.store.layout import is_store
 
 
 def open_images(source: str | os.PathLike[str], scratch: Path, limit: int | None) -> Samples:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from hiergraph.pipeline.digests import digest_array, digest_json, key_of_bytes, key_of_file
 from hiergraph.pipeline.errors import reading
 from hiergraph.pipeline.settings import SPLITS
+from hiergraph.pipeline.store.digests import digest_array, digest_json, key_of_bytes, key_of_file
 
 TRAIN, VAL, TEST = range(3)
 TABLE = np.dtype([("file", "i4"), ("row", "i4"), ("label", "i4"), ("index", "i4"), ("split", "i4")])

@@ -1,0 +1,10 @@
+from .errors import HiergraphError as HiergraphError
+from .images.columns import COLUMNS as COLUMNS
+from .images.graph import RegionTree as RegionTree
+from .images.graph import image_to_graph as image_to_graph
+from .images.settings import GraphSettings as GraphSettings
+from .job.build import build_graphs as build_graphs
+from .job.build import build_points as build_points
+from .job.plan import JobOptions as JobOptions
+from .shapes.settings import PointSettings as PointSettings
+from .store.layout import Store as Store

@@ -1,0 +1,1 @@
+"""The job that builds a store: plan the parts, encode each, then write the manifest."""

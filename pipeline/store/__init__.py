@@ -1,0 +1,1 @@
+"""The store: its layout, parts, digests, locks and addresses."""

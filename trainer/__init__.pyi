@@ -1,0 +1,16 @@
+from .data.dataset import GraphDataset as GraphDataset
+from .data.dataset import ToHierarchy as ToHierarchy
+from .data.loader import Scaling as Scaling
+from .data.loader import ShardLoader as ShardLoader
+from .engine.loop import train as train
+from .engine.settings import TrainSettings as TrainSettings
+from .nn.dgcnn import DGCNN as DGCNN
+from .nn.dgcnn import EdgeConv as EdgeConv
+from .nn.dgcnn import PointNet as PointNet
+from .nn.gated import GatedGCN as GatedGCN
+from .nn.hgcic import G4GCN as G4GCN
+from .nn.hgcic import HGCIC as HGCIC
+from .nn.hgcic_plus import HGCICPlus as HGCICPlus
+from .runs.evaluation import evaluate as evaluate
+from .runs.prediction import predict as predict
+from .runs.run import Run as Run

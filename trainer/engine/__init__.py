@@ -1,0 +1,1 @@
+"""Training: the config, the loop, optimisers, tasks and devices."""

@@ -1,0 +1,95 @@
+"""DGCNN (Wang et al., 2019), and the simplified PointNet that it is compared with."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import leaky_relu_
+from torch_geometric.data import Data
+
+from hiergraph.trainer.kernels.dense import per_point, statistics_for
+from hiergraph.trainer.kernels.edges import reduce_edges
+from hiergraph.trainer.kernels.knn import nearest_neighbours
+from hiergraph.trainer.kernels.pooled_layer import pooled_layer
+from hiergraph.trainer.nn.classifier import Classifier, graph_boundaries
+
+LEAK = 0.2
+
+
+class EdgeConv(nn.Module):
+    """max over neighbours j of LeakyReLU(BatchNorm(W [x_i, x_j - x_i])).
+
+    The map is linear, so it is a_j + b_i for two per-point products. What follows it rises with
+    its input once the norm's sign is moved into W, so the maximum can be taken first.
+    """
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(2 * inputs, outputs, bias=False)
+        self.norm = nn.BatchNorm1d(outputs)
+
+    def forward(self, x: Tensor, neighbours: Tensor, ptr: Tensor) -> Tensor:
+        """`neighbours` is N x k, as `nearest_neighbours` gives it."""
+        sign = torch.where(self.norm.weight < 0, -1, 1)
+        on_centre, on_offset = (self.linear.weight * sign[:, None]).chunk(2, dim=1)
+        ab = per_point(x, torch.cat([on_offset, on_centre - on_offset]))
+        peaks, mean, square = reduce_edges(ab, neighbours, ptr)
+        mean, inverse = statistics_for(self.norm, mean * sign, square - mean**2, neighbours.numel())
+        scale = self.norm.weight * inverse
+        return leaky_relu_(torch.addcmul(self.norm.bias - mean * scale, peaks, scale * sign), LEAK)
+
+
+class DGCNN(Classifier):
+    """Four EdgeConv layers, each on the kNN graph of its own input. It reads `batch.pos`.
+
+    `head_norm` puts batch norm in the head, as the original has and the case study does not.
+    """
+
+    def __init__(
+        self, classes: int = 10, k: int = 20, head_norm: bool = True, dropout: float = 0.5
+    ) -> None:
+        super().__init__()
+        self.k = k
+        self.layers = nn.ModuleList(EdgeConv(*pair) for pair in pairwise((3, 64, 64, 128, 256)))
+        self.joint, self.joint_norm = nn.Linear(512, 1024, bias=False), nn.BatchNorm1d(1024)
+        head: list[nn.Module] = []
+        for inputs, outputs in pairwise((2048, 512, 256)):
+            norm = nn.BatchNorm1d(outputs) if head_norm else nn.Identity()
+            linear = nn.Linear(inputs, outputs, bias=not head_norm)
+            head += [linear, norm, nn.LeakyReLU(LEAK), nn.Dropout(dropout)]
+        self.head = nn.Sequential(*head, nn.Linear(256, classes))
+
+    def trace(self, batch: Data) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each layer's neighbours and output."""
+        x, ptr = batch.pos, graph_boundaries(batch)
+        for layer in self.layers:
+            neighbours = nearest_neighbours(x, ptr, self.k)
+            x = layer(x, neighbours, ptr)
+            yield neighbours, x
+
+    def embed(self, batch: Data) -> Tensor:
+        joined = torch.cat([x for _, x in self.trace(batch)], dim=1)
+        return pooled_layer(
+            joined, self.joint.weight, self.joint_norm, LEAK, graph_boundaries(batch)
+        )
+
+
+class PointNet(Classifier):
+    """Three per-point layers and max pooling. It reads `batch.pos`."""
+
+    def __init__(self, classes: int = 10) -> None:
+        super().__init__()
+        self.points = nn.Sequential(
+            *(nn.Linear(3, 64, bias=False), nn.BatchNorm1d(64), nn.ReLU(inplace=True)),
+            *(nn.Linear(64, 128, bias=False), nn.BatchNorm1d(128), nn.ReLU(inplace=True)),
+        )
+        self.last, self.last_norm = nn.Linear(128, 256, bias=False), nn.BatchNorm1d(256)
+        self.head = nn.Sequential(
+            nn.Linear(256, 128), nn.ReLU(), nn.Dropout(0.3), nn.Linear(128, classes)
+        )
+
+    def embed(self, batch: Data) -> Tensor:
+        x, ptr = self.points(batch.pos), graph_boundaries(batch)
+        peaks, _ = pooled_layer(x, self.last.weight, self.last_norm, 0.0, ptr).chunk(2, dim=1)
+        return peaks

@@ -1,0 +1,1 @@
+"""Run folders, and what is done with a trained model."""
