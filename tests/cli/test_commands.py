@@ -96,7 +96,7 @@ def test_the_example_learns(graph_store, monkeypatch, capsys):
 
 @pytest.mark.parametrize(
     ("module", "unwanted"),
-    [("cli", {"numpy", "torch"}), ("pipeline.build, hiergraph.pipeline.images.encoder", {"torch"})],
+    [("cli", {"numpy", "torch"}), ("pipeline.job.build, hiergraph.pipeline.images.encoder", {"torch"})],
 )
 def test_light_imports(module, unwanted):
     code = f"import sys, hiergraph.{module}; print(*sys.modules)"

@@ -22,9 +22,9 @@ from hiergraph.pipeline import (
     PointSettings,
     build_graphs,
     build_points,
-    locks,
     workers,
 )
+from hiergraph.pipeline.store import locks
 from hiergraph.pipeline.store.location import Location
 from hiergraph.trainer import ShardLoader
 from tests.support import IN_PROCESS, free_port, is_listening, running, wait_until
