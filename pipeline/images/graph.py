@@ -1,50 +1,149 @@
 """One image to its hierarchy of regions."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Mapping
+from functools import partial
+from inspect import Parameter
+from typing import Any
 
-import cv2
 import numpy as np
 
 from hiergraph.pipeline.errors import HiergraphError
-from hiergraph.pipeline.images.features.colour import colour_features
-from hiergraph.pipeline.images.features.cooccurrence import cooccurrence_features
-from hiergraph.pipeline.images.features.layout import layout_features
-from hiergraph.pipeline.images.features.outline import outline_features
-from hiergraph.pipeline.images.features.patterns import (
-    binary_patterns,
-    canny_edges,
-    pattern_features,
+from hiergraph.pipeline.images.checks import (
+    Result,
+    call_plugin,
+    checked_features,
+    checked_labels,
+    checked_tree,
 )
-from hiergraph.pipeline.images.features.rich import rich_features
-from hiergraph.pipeline.images.hierarchy import common_ancestors, find_superpixels, merge_tree
-from hiergraph.pipeline.images.settings import GraphSettings
-from hiergraph.pipeline.limits import MAX_IMAGE_SIDE
+from hiergraph.pipeline.images.stages import FEATURES, HIERARCHIES, SEGMENTERS
+from hiergraph.pipeline.images.tree import RegionTree
+from hiergraph.pipeline.limits import MAX_IMAGE_SIDE, MAX_SEGMENTS
+from hiergraph.pipeline.overrides import typed
+from hiergraph.pipeline.registry import Stage
+from hiergraph.pipeline.settings import check_range
 
 
-@dataclass(frozen=True)
-class RegionTree:
-    """The 2n - 1 regions over n superpixels. Leaves come first and the root last."""
+class GraphMaker:
+    """A choice of stages, looked up and checked once. It pickles with any plug-in's code."""
 
-    x: np.ndarray
-    """Regions x columns, float32, unscaled. `hiergraph.pipeline.COLUMNS` names the columns."""
-    parent: np.ndarray
-    """Each region's parent, int32. The root is its own parent."""
-    superpixels: np.ndarray
-    """H x W, int32: the leaf that holds each pixel."""
+    def __init__(
+        self,
+        segments: int = 20,
+        features: str = "rich",
+        segmenter: str = "slic",
+        hierarchy: str = "area",
+        parameters: Mapping[str, Any] | None = None,
+    ) -> None:
+        check_range("segments", segments, 1, MAX_SEGMENTS)
+        self.segments = segments
+        self._segmenter = _Step("segmenter", SEGMENTERS[segmenter])
+        self._hierarchy = _Step("hierarchy", HIERARCHIES[hierarchy])
+        self._features = [_Step("features", stage) for stage in _feature_sets(features)]
+        self._steps = [self._segmenter, self._hierarchy, *self._features]
+        self.columns = _columns_of([step.stage for step in self._features])
+        settings = {key: p for step in self._steps for key, p in step.settings.items()}
+        self.parameters = typed(parameters or {}, settings)
+        """Those that were given, each as its argument's type."""
+        for step in self._steps:
+            step.take(self.parameters)
 
-    def mask(self, region: int) -> np.ndarray:
-        """H x W, bool: the pixels of one region."""
-        return (common_ancestors(self.parent)[region] == region)[self.superpixels]
+    @property
+    def code(self) -> dict[str, str]:
+        """A digest of each plug-in's code."""
+        return {str(step.stage): code for step in self._steps if (code := step.stage.code)}
+
+    def __call__(self, image: np.ndarray) -> RegionTree:
+        from hiergraph.pipeline.images.neighbours import adjacent_pairs  # loads Numba
+
+        image = _checked_image(image)
+        superpixels = self._segmenter(
+            partial(checked_labels, shape=image.shape[:2]), image, self.segments
+        )
+        leaves = int(superpixels.max()) + 1
+        pairs = adjacent_pairs(superpixels, leaves)
+        if leaves == 1:
+            parent, altitudes = np.zeros(1, np.int32), np.zeros(1)
+        else:
+            parent, altitudes = self._hierarchy(
+                partial(checked_tree, leaves=leaves), image, superpixels, pairs=pairs
+            )
+
+        def tree_with(x: np.ndarray) -> RegionTree:
+            tree = RegionTree(x, parent, superpixels, altitudes)
+            vars(tree).update(leaves=leaves, pairs=pairs)  # it need not find them again
+            return tree
+
+        bare, blocks = tree_with(np.empty((len(parent), 0), np.float32)), []
+        for step in self._features:
+            width = len(step.stage.details["columns"])
+            check = partial(checked_features, regions=len(parent), columns=width)
+            blocks.append(step(check, image, bare))
+        return tree_with(np.hstack(blocks) if len(blocks) > 1 else blocks[0])
 
 
-def image_to_graph(image: np.ndarray, segments: int = 20, features: str = "rich") -> RegionTree:
+def image_to_graph(
+    image: np.ndarray,
+    segments: int = 20,
+    features: str = "rich",
+    segmenter: str = "slic",
+    hierarchy: str = "area",
+    parameters: Mapping[str, Any] | None = None,
+) -> RegionTree:
     """Segment an H x W x 3 uint8 RGB image, and describe every region of its hierarchy.
 
-    `segments` is the number of superpixels that SLIC aims for. `features` is "paper", the 104
-    columns of "Hierarchical Graph Convolutional Networks for Image Classification", or "rich",
-    those followed by 91 more.
+    `segments` is the number of superpixels to aim for. `features` is names joined by "+": "paper"
+    is the 104 columns of "Hierarchical Graph Convolutional Networks for Image Classification",
+    "basic" five of them, and "rich" the 104 followed by 91 more. `parameters` reach the stages,
+    as in `{"segmenter.compactness": 30}`.
     """
-    GraphSettings(segments=segments, features=features)  # validates them
+    return GraphMaker(segments, features, segmenter, hierarchy, parameters)(image)
+
+
+class _Step:
+    """A stage, with the values of its settings: the arguments after its first two."""
+
+    def __init__(self, role: str, stage: Stage) -> None:
+        self.stage, self._options = stage, dict[str, Any]()
+        further = list(stage.parameters.values())[2:]
+        self._takes_pairs = role == "hierarchy" and any(p.name == "pairs" for p in further)
+        self.settings = {f"{role}.{p.name}": p for p in further}
+        self.settings.pop("hierarchy.pairs", None)
+
+    def take(self, values: Mapping[str, Any]) -> None:
+        for key, parameter in self.settings.items():
+            if key in values:
+                self._options[parameter.name] = values[key]
+                if limits := self.stage.details["ranges"].get(parameter.name):
+                    check_range(f"set {key}", values[key], *limits)
+            elif parameter.default is Parameter.empty:
+                raise HiergraphError(f"The {self.stage} needs `--set {key}=VALUE`.")
+
+    def __call__(self, check: Callable[[Any], Result], *inputs: Any, pairs: Any = None) -> Result:
+        options = {**self._options, "pairs": pairs} if self._takes_pairs else self._options
+        if self.stage.is_ours:
+            return self.stage.target(*inputs, **options)
+        return call_plugin(self.stage, inputs, options, check)
+
+
+def _feature_sets(features: str) -> list[Stage]:
+    """Each named set once. Ours nest, so the widest of them stands for the others."""
+    stages = [FEATURES[name] for name in dict.fromkeys(map(str.strip, features.split("+")))]
+    ours = [stage for stage in stages if stage.is_ours]
+    widest = max(ours, key=lambda stage: len(stage.details["columns"]), default=None)
+    return [stage for stage in stages if stage is widest or not stage.is_ours]
+
+
+def _columns_of(stages: list[Stage]) -> tuple[str, ...]:
+    columns = sum((stage.details["columns"] for stage in stages), ())
+    if len(stages) > 1 and len(set(columns)) < len(columns):
+        ((column, _),) = Counter(columns).most_common(1)
+        owners = " and the ".join(str(s) for s in stages if column in s.details["columns"])
+        raise HiergraphError(f"The {owners} each have a column {column!r}. Rename yours.")
+    return columns
+
+
+def _checked_image(image: np.ndarray) -> np.ndarray:
     image = np.require(image, requirements=["C", "W"])
     if image.ndim != 3 or image.shape[2] != 3 or image.dtype != np.uint8 or not image.size:
         raise HiergraphError(
@@ -56,21 +155,4 @@ def image_to_graph(image: np.ndarray, segments: int = 20, features: str = "rich"
             f"An image of shape {image.shape} is over the limit of {MAX_IMAGE_SIDE} pixels a "
             "side. Shrink it first."
         )
-    superpixels = find_superpixels(image, segments)
-    parent, altitudes = merge_tree(image, superpixels)
-    ancestors = common_ancestors(parent)
-
-    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
-    patterns = binary_patterns(grey)
-    pairs_in, pairs_out = cooccurrence_features(grey, superpixels, parent, ancestors)
-    patterns_in, patterns_out = pattern_features(patterns, canny_edges(grey), superpixels, parent)
-    blocks = [
-        colour_features(image, superpixels, parent, altitudes),
-        *(pairs_in, patterns_in, pairs_out, patterns_out),
-        outline_features(image, superpixels, parent, ancestors),
-    ]
-    if features == "rich":
-        lab = cv2.cvtColor(image, cv2.COLOR_RGB2Lab)
-        blocks.append(rich_features(lab, patterns, superpixels, parent))
-        blocks.append(layout_features(lab, superpixels, parent))
-    return RegionTree(np.concatenate(blocks, axis=1, dtype=np.float32), parent, superpixels)
+    return image

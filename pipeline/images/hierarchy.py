@@ -2,33 +2,24 @@
 
 import higra
 import numpy as np
-from skimage.segmentation import slic
 
-from hiergraph.pipeline.images.neighbours import adjacent_pairs
+from hiergraph.pipeline.images.stages import register_hierarchy
 from hiergraph.pipeline.jit import kernel
 
 
-def find_superpixels(image: np.ndarray, segments: int) -> np.ndarray:
-    """SLIC-zero labels, H x W int32, counted from 0. Their number is only near `segments`."""
-    return slic(image, n_segments=segments, slic_zero=True).astype(np.int32) - 1
-
-
-def merge_tree(image: np.ndarray, superpixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The watershed hierarchy by area (Cousty and Najman, 2011), made binary.
-
-    Returns each node's parent and altitude. Leaves come first, a parent follows its children,
-    and the root is its own parent.
-    """
-    leaves = int(superpixels.max()) + 1
-    if leaves == 1:
-        return np.zeros(1, np.int32), np.zeros(1)
-    sources, targets = adjacent_pairs(superpixels, leaves)
+@register_hierarchy("area")
+def area(
+    image: np.ndarray, superpixels: np.ndarray, pairs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The watershed hierarchy by area (Cousty and Najman, 2011), made binary."""
+    leaves = int(pairs.max()) + 1
+    sources, targets = pairs
     graph = higra.UndirectedGraph(leaves)
     graph.add_edges(sources, targets)
     weights = colour_distances(image, superpixels, leaves, sources, targets)
     tree, altitudes = higra.watershed_hierarchy_by_attribute(graph, weights, _leaf_counts)
     binary, origin = higra.tree_2_binary_tree(tree)
-    return binary.parents().astype(np.int32), altitudes[origin]
+    return binary.parents().astype(np.int32), altitudes[origin].astype(np.float64)
 
 
 def _leaf_counts(tree: higra.Tree, _altitudes: np.ndarray) -> np.ndarray:
@@ -73,10 +64,9 @@ def add_up(values: np.ndarray, parent: np.ndarray) -> None:
 
 
 @kernel
-def common_ancestors(parent: np.ndarray) -> np.ndarray:
+def common_ancestors(parent: np.ndarray, leaves: int) -> np.ndarray:
     """The lowest common ancestor of every node (rows) with every leaf (columns)."""
     nodes = len(parent)
-    leaves = (nodes + 1) // 2
     table = np.full((nodes, leaves), -1, np.int32)
     for leaf in range(leaves):
         node = leaf

@@ -6,7 +6,7 @@ from hiergraph.pipeline.jit import kernel
 
 
 @kernel
-def adjacent_pairs(superpixels: np.ndarray, leaves: int) -> tuple[np.ndarray, np.ndarray]:
+def adjacent_pairs(superpixels: np.ndarray, leaves: int) -> np.ndarray:
     """The 8-connected pairs of superpixels, in the order of scikit-image's `RAG.edges()`.
 
     The order breaks ties in the watershed. Regions, and each one's neighbours, are listed as a
@@ -40,4 +40,4 @@ def adjacent_pairs(superpixels: np.ndarray, leaves: int) -> tuple[np.ndarray, np
                 touching[neighbour, region] = False
                 pairs[0, count], pairs[1, count] = region, neighbour
                 count += 1
-    return pairs[0], pairs[1]
+    return pairs
