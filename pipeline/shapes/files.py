@@ -9,11 +9,12 @@ import numpy as np
 
 from hiergraph.pipeline.limits import MAX_SHAPE_FILE_BYTES, check_mesh_size
 from hiergraph.pipeline.shapes.off import parse_off
+from hiergraph.pipeline.shapes.shape import Shape, from_columns
 from hiergraph.pipeline.shapes.tables import parse_table
 from hiergraph.pipeline.sources.suffixes import SHAPE_SUFFIXES
 
 
-def read_shape(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
+def read_shape(path: Path) -> Shape:
     """Vertices, and triangles unless the file is a point cloud."""
     suffix = path.suffix.lower()
     if suffix not in SHAPE_SUFFIXES:
@@ -21,12 +22,14 @@ def read_shape(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
     if path.stat().st_size > MAX_SHAPE_FILE_BYTES:
         raise ValueError(f"it is over the limit of {MAX_SHAPE_FILE_BYTES >> 30} GiB")
     if suffix == ".off":
-        return parse_off(path.read_bytes())
+        return Shape(*parse_off(path.read_bytes()))
     if suffix == ".npy":
-        return np.lib.format.open_memmap(path, "r"), None
+        return from_columns(np.lib.format.open_memmap(path, "r"))
     if suffix in (".ply", ".obj", ".stl"):
-        return _read_with_trimesh(path.read_bytes().removeprefix(b"\xef\xbb\xbf"), suffix[1:])
-    return parse_table(path.read_bytes()), None
+        return Shape(
+            *_read_with_trimesh(path.read_bytes().removeprefix(b"\xef\xbb\xbf"), suffix[1:])
+        )
+    return Shape(parse_table(path.read_bytes()))
 
 
 def _read_with_trimesh(content: bytes, kind: str) -> tuple[np.ndarray, np.ndarray | None]:

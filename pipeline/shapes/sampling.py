@@ -5,43 +5,47 @@ its name or its place in a source. Any leading part of a pool is a fair sample.
 """
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from hiergraph.pipeline.jit import kernel
+from hiergraph.pipeline.shapes.shape import Shape, to_unit_scale
 
 
-def sample_shape(
-    vertices: np.ndarray, triangles: np.ndarray | None, count: int
-) -> tuple[np.ndarray, int]:
-    """`count` x 3 float32, and how many are distinct: a small cloud repeats to fill the pool."""
-    if vertices.ndim != 2 or vertices.shape[1] < 3 or not vertices.size:
-        raise ValueError(f"its points have shape {vertices.shape}, not N x 3")
-    vertices = np.array(vertices[:, :3], np.float64, order="C")
-    if not np.isfinite(vertices).all():
-        raise ValueError("it has a coordinate that is NaN or infinite")
-    # A power of two changes no digit, and keeps the squares of huge coordinates finite.
-    vertices = np.ldexp(vertices, -np.frexp(np.abs(vertices).max())[1])
-    if triangles is None:
-        points = vertices[np.random.RandomState(0).permutation(len(vertices))[:count]]
+class Pool(NamedTuple):
+    """Where on a shape its points lie. A small cloud gives fewer than were asked for."""
+
+    rows: np.ndarray
+    """Each point's triangle or, in a cloud, its vertex."""
+    triangles: np.ndarray | None
+
+    def take(self, values: np.ndarray) -> np.ndarray:
+        """The vertices' values (V x 3) at the points."""
+        if self.triangles is None:
+            return values[self.rows]
+        _, along_b, along_c = _random_numbers(len(self.rows))
+        a, b, c = values[self.triangles[self.rows].T]
+        return a + along_b[:, None] * (b - a) + along_c[:, None] * (c - a)
+
+
+def sample_shape(shape: Shape, count: int) -> tuple[np.ndarray, Pool]:
+    """Up to `count` x 3 positions of a `checked` shape, and where they were taken."""
+    vertices, _ = to_unit_scale(shape.vertices)
+    if shape.triangles is None:
+        rows = np.random.RandomState(0).permutation(len(vertices))[:count]
     else:
-        points = _sample_surface(vertices, triangles, count)
+        covered = np.cumsum(_double_areas(vertices, shape.triangles))
+        if covered[-1] == 0:
+            raise ValueError("its faces have no area")
+        rows = np.searchsorted(covered, _random_numbers(count)[0] * covered[-1], side="right")
+    pool = Pool(rows, shape.triangles)
+    points = pool.take(vertices)
     points -= points.mean(axis=0)
     radius = np.sqrt((points**2).sum(axis=1).max())
     if radius == 0:
         raise ValueError("all of its points are in one place")
-    return np.resize((points / radius).astype(np.float32), (count, 3)), len(points)
-
-
-def _sample_surface(vertices: np.ndarray, triangles: np.ndarray, count: int) -> np.ndarray:
-    if triangles.size and not 0 <= triangles.min() <= triangles.max() < len(vertices):
-        raise ValueError(f"a face uses a vertex outside the {len(vertices):,} that there are")
-    covered = np.cumsum(_double_areas(vertices, np.ascontiguousarray(triangles, np.int64)))
-    if not covered.size or covered[-1] == 0:
-        raise ValueError("its faces have no area")
-    pick, along_b, along_c = _random_numbers(count)
-    a, b, c = vertices[triangles[np.searchsorted(covered, pick * covered[-1], side="right")].T]
-    return a + along_b[:, None] * (b - a) + along_c[:, None] * (c - a)
+    return points / radius, pool
 
 
 @cache
