@@ -52,7 +52,8 @@ def open_cifar(folder: Path) -> Samples | None:
     splits = [TRAIN] * len(layout.train) + [TEST]
     read_rows = partial(_read_images, label_bytes=layout.label_bytes)
     table = make_table(labels, splits)
-    return Samples(folder, files, classes, table, read_rows, (32, 32, 3), splits)
+    name = "cifar10" if len(layout.train) > 1 else "cifar100"
+    return Samples(folder, files, classes, table, read_rows, (32, 32, 3), splits, benchmark=name)
 
 
 def _read_classes(path: Path, layout: _Layout) -> list[str]:

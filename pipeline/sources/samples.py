@@ -33,6 +33,10 @@ class Samples:
     file_keys: list[int] = field(default_factory=list)
     scheme: str = "official"
     """Whether the source's splits were kept, or pooled and made afresh ("stratified")."""
+    benchmark: str | None = None
+    """The published data set that this is, such as "cifar10"."""
+    masks: list[Path] = field(default_factory=list)
+    """Each file's mask, where regions are labelled."""
 
     def __len__(self) -> int:
         return len(self.table)
@@ -54,6 +58,7 @@ class Samples:
             files=of_used(self.files),
             file_splits=of_used(self.file_splits),
             file_keys=of_used(self.file_keys),
+            masks=of_used(self.masks),
         )
 
     def with_keys(self) -> "Samples":

@@ -15,7 +15,7 @@ from hiergraph.pipeline.settings import SPLITS
 from hiergraph.pipeline.store.digests import digest_array, digest_json
 from hiergraph.pipeline.store.location import Location
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CHUNK_BYTES = 3_000_000
 # Features shrink by only a fifth, and read three times more slowly, when compressed.
 _COMPRESSED = ("superpixels", "image")

@@ -145,10 +145,10 @@ def test_a_damaged_manifest_is_refused_then_rebuilt(copy, graph_store, pictures,
 
 def test_a_newer_format_is_refused(copy, pictures):
     root = json.loads((copy / "zarr.json").read_text())
-    root["attributes"]["hiergraph"]["format_version"] = 2
+    root["attributes"]["hiergraph"]["format_version"] = 3
     (copy / "zarr.json").write_text(json.dumps(root))
     for use in (Store, lambda out: build_graphs(pictures, out, SETTINGS, IN_PROCESS)):
-        with pytest.raises(HiergraphError, match=r"format version 2.*Upgrade"):
+        with pytest.raises(HiergraphError, match=r"format version 3.*Upgrade"):
             use(copy)
 
 
