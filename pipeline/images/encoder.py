@@ -41,13 +41,13 @@ class GraphEncoder:
 
     def expected_bytes(self, samples: Samples) -> int:
         height, width = self._shape_for(*(samples.row_shape or (DEFAULT_SIZE, DEFAULT_SIZE))[:2])
-        regions = _REGIONS_PER_SEGMENT * self.settings.segments
+        regions = _REGIONS_PER_SEGMENT * (self.settings.segments or 20)
         return int(regions * 4 * (len(self.columns) + 1) + 3 * height * width)
 
     def encode(self, content: Path | np.ndarray, index: int = 0, view: int = 0) -> Picture:
         image = read_image(content) if isinstance(content, Path) else to_rgb(content)
         image = make_view(resize(image, self._shape_for(*image.shape[:2])), index, view)
-        return image, image_to_graph(image, self.settings.segments, self.settings.features)
+        return image, image_to_graph(image, (self.settings.segments or 20), self.settings.features)
 
     def _shape_for(self, height: int, width: int) -> tuple[int, int]:
         """The longer side becomes `size`. Without one, only a large image is shrunk."""
