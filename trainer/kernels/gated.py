@@ -22,24 +22,32 @@ from hiergraph.trainer.kernels.gated_step import (
 from hiergraph.trainer.kernels.rows import as_rows, put, row_dtype
 from hiergraph.trainer.kernels.workspace import as_array, borrow, thread_count
 
+TAPE_BYTES = 2**31
+_WIDEST = 512  # rows are unrolled, so wider ones would take minutes to compile
+
+
+def lay_out(
+    h: Tensor, e: Tensor, edge_index: Tensor, ptr: Tensor, steps: Tensor
+) -> tuple[np.ndarray, ...] | None:
+    """The kernel checks no bounds: None unless edges come graph by graph and stay inside."""
+    fits = e.shape == (edge_index.shape[1], h.shape[1]) and len(steps) == len(ptr) - 1
+    if not fits or len(h) != ptr[-1] or h.shape[1] > _WIDEST:
+        return None
+    (source, target), starts = as_array(edge_index), as_array(ptr)
+    edge_ptr = np.searchsorted(target, starts)  # sound only if the check below holds
+    counts = np.diff(edge_ptr)
+    if counts.min() < 0 or counts.sum() != len(target):
+        return None
+    first, end = np.repeat(starts[:-1], counts), np.repeat(starts[1:], counts)
+    inside = all(((first <= ends) & (ends < end)).all() for ends in (source, target))
+    return (as_array(edge_index), starts, edge_ptr, as_array(steps)) if inside else None
+
 
 def gated_steps(
-    h: Tensor,
-    e: Tensor,
-    weights: Tensor,
-    vectors: Tensor,
-    edge_index: Tensor,
-    ptr: Tensor,
-    edge_ptr: Tensor,
-    steps: Tensor,
+    h: Tensor, e: Tensor, weights: Tensor, vectors: Tensor, graphs: tuple[np.ndarray, ...]
 ) -> tuple[Tensor, Tensor]:
-    """Apply the layer `steps[g]` times to graph g. Its edges start at `edge_ptr[g]`.
-
-    `weights` (5 x out x in) and `vectors` (12 x out) are in the order of `gated_step.py`.
-    """
-    inputs = (h.float(), e.float(), weights, vectors)
+    inputs = (h, e, weights, vectors)
     keep_records = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
-    graphs = tuple(as_array(tensor) for tensor in (edge_index, ptr, edge_ptr, steps))
     return _GatedSteps.apply(*inputs, graphs, keep_records)
 
 

@@ -8,13 +8,23 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu_
 from torch_geometric.data import Data
 
+from hiergraph.pipeline.settings import check_range
 from hiergraph.trainer.kernels.dense import per_point, statistics_for
 from hiergraph.trainer.kernels.edges import reduce_edges
 from hiergraph.trainer.kernels.knn import nearest_neighbours
 from hiergraph.trainer.kernels.pooled_layer import pooled_layer
-from hiergraph.trainer.nn.classifier import Classifier, graph_boundaries
+from hiergraph.trainer.nn.classifier import (
+    Classifier,
+    check_count,
+    check_sizes,
+    cloud_features,
+    graph_boundaries,
+)
+from hiergraph.trainer.nn.registry import register_model
 
 LEAK = 0.2
+MAX_NEIGHBOURS = 256
+PRESETS = {"fast": {"head_norm": True, "dropout": 0.2}, "paper": {"head_norm": False}}
 
 
 class EdgeConv(nn.Module):
@@ -40,6 +50,7 @@ class EdgeConv(nn.Module):
         return leaky_relu_(torch.addcmul(self.norm.bias - mean * scale, peaks, scale * sign), LEAK)
 
 
+@register_model("dgcnn", "clouds", PRESETS)
 class DGCNN(Classifier):
     """Four EdgeConv layers, each on the kNN graph of its own input. It reads `batch.pos`.
 
@@ -47,11 +58,21 @@ class DGCNN(Classifier):
     """
 
     def __init__(
-        self, classes: int = 10, k: int = 20, head_norm: bool = True, dropout: float = 0.5
+        self,
+        classes: int = 10,
+        k: int = 20,
+        head_norm: bool = True,
+        dropout: float = 0.5,
+        features: int = 3,
     ) -> None:
         super().__init__()
-        self.k = k
-        self.layers = nn.ModuleList(EdgeConv(*pair) for pair in pairwise((3, 64, 64, 128, 256)))
+        check_sizes(features, classes)
+        check_count("k", k, 1, MAX_NEIGHBOURS)
+        check_range("set dropout", dropout, 0, 1)
+        self.k, self.features = k, features
+        self.layers = nn.ModuleList(
+            EdgeConv(*pair) for pair in pairwise((features, 64, 64, 128, 256))
+        )
         self.joint, self.joint_norm = nn.Linear(512, 1024, bias=False), nn.BatchNorm1d(1024)
         head: list[nn.Module] = []
         for inputs, outputs in pairwise((2048, 512, 256)):
@@ -62,7 +83,7 @@ class DGCNN(Classifier):
 
     def trace(self, batch: Data) -> Iterator[tuple[Tensor, Tensor]]:
         """Each layer's neighbours and output."""
-        x, ptr = batch.pos, graph_boundaries(batch)
+        x, (ptr, _) = cloud_features(batch, self.features), graph_boundaries(batch)
         for layer in self.layers:
             neighbours = nearest_neighbours(x, ptr, self.k)
             x = layer(x, neighbours, ptr)
@@ -71,25 +92,13 @@ class DGCNN(Classifier):
     def embed(self, batch: Data) -> Tensor:
         joined = torch.cat([x for _, x in self.trace(batch)], dim=1)
         return pooled_layer(
-            joined, self.joint.weight, self.joint_norm, LEAK, graph_boundaries(batch)
+            joined, self.joint.weight, self.joint_norm, LEAK, graph_boundaries(batch)[0]
         )
 
 
-class PointNet(Classifier):
-    """Three per-point layers and max pooling. It reads `batch.pos`."""
+def __getattr__(name: str) -> type:
+    if name != "PointNet":
+        raise AttributeError(name)
+    from hiergraph.trainer.nn.pointnet import PointNet
 
-    def __init__(self, classes: int = 10) -> None:
-        super().__init__()
-        self.points = nn.Sequential(
-            *(nn.Linear(3, 64, bias=False), nn.BatchNorm1d(64), nn.ReLU(inplace=True)),
-            *(nn.Linear(64, 128, bias=False), nn.BatchNorm1d(128), nn.ReLU(inplace=True)),
-        )
-        self.last, self.last_norm = nn.Linear(128, 256, bias=False), nn.BatchNorm1d(256)
-        self.head = nn.Sequential(
-            nn.Linear(256, 128), nn.ReLU(), nn.Dropout(0.3), nn.Linear(128, classes)
-        )
-
-    def embed(self, batch: Data) -> Tensor:
-        x, ptr = self.points(batch.pos), graph_boundaries(batch)
-        peaks, _ = pooled_layer(x, self.last.weight, self.last_norm, 0.0, ptr).chunk(2, dim=1)
-        return peaks
+    return PointNet

@@ -1,13 +1,24 @@
 """The GatedGCN layer of the HGCIC paper (after Bresson and Laurent, 2017)."""
 
-import numpy as np
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear, threshold
+from torch.utils.checkpoint import checkpoint
 
 from hiergraph.pipeline.settings import check_range
-from hiergraph.trainer.kernels.gated import gated_steps
-from hiergraph.trainer.kernels.gated_step import GATE_EPSILON
-from hiergraph.trainer.kernels.workspace import can_fuse
+from hiergraph.trainer.kernels import gated as fused
+from hiergraph.trainer.kernels.gated_step import GATE_EPSILON, NORM_EPSILON
+from hiergraph.trainer.nn.pooling import owners
+from hiergraph.trainer.nn.shortcuts import at_least_float32, can_fuse, is_stock
+
+State = tuple[Tensor, Tensor]
+_SAVED_STATES = 8  # about how many times its input a plain step keeps for the backward pass
+_SPLITS = 4
 
 
 class GatedGCN(nn.Module):
@@ -15,73 +26,154 @@ class GatedGCN(nn.Module):
 
     `gain` is the size that the updates start at, before training. The paper puts a ReLU
     before the gates' sigmoid, which keeps them over a half. With a negative `gate_floor` in place
-    of that ReLU's 0, they can close.
+    of that ReLU's 0, they can close. A network's last layer has no use for `updates_edges`.
     """
 
-    def __init__(self, width: int, gain: float = 1.0, gate_floor: float = 0.0) -> None:
+    def __init__(
+        self, width: int, gain: float = 1.0, gate_floor: float = 0.0, updates_edges: bool = True
+    ) -> None:
         super().__init__()
-        check_range("gate-floor", gate_floor, -80, 0)
+        check_range("set gate_floor", gate_floor, -80, 0)
         self.gate_floor = gate_floor
         self.own, self.message, self.target, self.source, self.edge = (
             nn.Linear(width, width) for _ in range(5)
         )
-        self.gate_norm, self.vertex_norm, self.edge_norm = (nn.LayerNorm(width) for _ in range(3))
-        for norm in (self.vertex_norm, self.edge_norm):
+        self.gate_norm, self.vertex_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.edge_norm = nn.LayerNorm(width) if updates_edges else None
+        for norm in self._norms()[1:]:
             nn.init.constant_(norm.weight, gain)
+        if not updates_edges:
+            ignore_saved(self, "edge_norm")
 
     def forward(
-        self, h: Tensor, e: Tensor, edge_index: Tensor, ptr: Tensor, steps: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
-        """Apply the layer once, or `steps[g]` times to the graph that starts at `ptr[g]`."""
-        steps = torch.ones_like(ptr[1:]) if steps is None else steps
-        # The kernel checks no bounds, so it gets only what is known to fit together.
-        fits = e.shape == (edge_index.shape[1], h.shape[1]) and len(steps) == len(ptr) - 1
-        fits = fits and h.shape == (ptr[-1], self.own.in_features)
-        if can_fuse(h) and fits and (edge_ptr := _edge_boundaries(edge_index, ptr)) is not None:
-            maps = (self.own, self.message, self.target, self.source, self.edge)
-            norms = (self.gate_norm, self.vertex_norm, self.edge_norm)
-            weights = torch.stack([linear.weight for linear in maps])
-            vectors: list[Tensor] = [linear.bias for linear in maps]
-            vectors += [parameter for norm in norms for parameter in (norm.weight, norm.bias)]
-            vectors.append(torch.full_like(vectors[0], self.gate_floor))
-            return gated_steps(
-                h, e, weights, torch.stack(vectors), edge_index, ptr, edge_ptr, steps
-            )
+        self,
+        h: Tensor,
+        e: Tensor,
+        edge_index: Tensor,
+        ptr: Tensor,
+        steps: Tensor | None = None,
+        *,
+        most: int | None = None,
+        final: bool = False,
+    ) -> State:
+        """Apply the layer once, or `steps[g]` times to the graph that starts at `ptr[g]`.
 
-        remaining = steps.repeat_interleave(ptr.diff())[:, None]
-        shared, most = map(int, steps.aminmax())
-        # A step that nothing takes still gives each weight a gradient, as the kernel does.
-        for step in range(max(most, 1)):
-            new_h, new_e = self.step(h, e, edge_index)
-            if step < shared:
-                h, e = new_h, new_e
-            else:
-                h, e = (
-                    new_h.where(remaining > step, h),
-                    new_e.where(remaining[edge_index[1]] > step, e),
-                )
-        return h, e
+        `most` caps the steps, and saves asking the device for their maximum. With `final`, only
+        `h` is wanted, and `e` comes back as it was.
+        """
+        h, e = at_least_float32(h), at_least_float32(e)
+        final = final or self.edge_norm is None
+        if can_fuse(h) and self._is_stock(h.shape[1]):
+            counts = torch.ones_like(ptr[1:]) if steps is None else steps.clamp(0, most)
+            if graphs := fused.lay_out(h, e, edge_index, ptr, counts):
+                new_h, new_e = fused.gated_steps(h, e, *self._stacked(), graphs)
+                return new_h, e if final else new_e
+        if steps is None:
+            return self.step(h, e, edge_index, final)
+        most = int(steps.max()) if most is None else most
+        remaining = steps.clamp(max=most)[owners(ptr, h.shape[0]), None]
+        new_h, new_e = self._repeat(h, e, edge_index, remaining, most, final)
+        return new_h, e if final else new_e
 
-    def step(self, h: Tensor, e: Tensor, edge_index: Tensor) -> tuple[Tensor, Tensor]:
+    def step(
+        self,
+        h: Tensor,
+        e: Tensor,
+        edge_index: Tensor,
+        final: bool = False,
+        vertex_maps: Callable[[Tensor], Sequence[Tensor]] | None = None,
+    ) -> State:
         """One application in plain PyTorch, for any device."""
         source, target = edge_index
-        score = self.edge(e).add_(self.target(h).index_select(0, target))
-        score = self.gate_norm(score.add_(self.source(h).index_select(0, source)))
-        score = torch.threshold_(score, self.gate_floor, self.gate_floor)
-        gate = score.sigmoid()
-        zeros = gate.new_zeros(h.shape)
-        messages = zeros.index_add(0, target, gate * self.message(h).index_select(0, source))
+        own, message, at_target, at_source = (vertex_maps or self._vertex_maps(h.shape[1]))(h)
+        score = self.edge(e) + at_target.index_select(0, target) + at_source.index_select(0, source)
+        score = threshold(self.gate_norm(score.to(h.dtype)), self.gate_floor, self.gate_floor)
+        gate, zeros = score.sigmoid(), torch.zeros_like(h)
+        messages = zeros.index_add(0, target, gate * message.index_select(0, source))
         mean = messages / (zeros.index_add(0, target, gate) + GATE_EPSILON)
-        return h + self.vertex_norm(self.own(h) + mean).relu(), e + self.edge_norm(score).relu_()
+        if not final and self.edge_norm is not None:
+            e = e + self.edge_norm(score).relu()
+        return h + self.vertex_norm(own + mean).relu(), e
+
+    def _repeat(
+        self, h: Tensor, e: Tensor, edge_index: Tensor, remaining: Tensor, most: int, final: bool
+    ) -> State:
+        """Every graph takes every step, and keeps only those that it has `remaining`."""
+        # A step that nothing keeps still gives each weight a gradient, as the kernel does.
+        count = max(most, 1 if self.edge_norm is None else 2)
+        vertex_maps = self._vertex_maps(h.shape[1])
+
+        def advance(step: int, h: Tensor, e: Tensor) -> State:
+            new_h, new_e = self.step(h, e, edge_index, final and step == count - 1, vertex_maps)
+            keeps = remaining > step
+            return new_h.where(keeps, h), new_e if final else new_e.where(keeps[edge_index[1]], e)
+
+        step_bytes = _SAVED_STATES * (h.numel() + e.numel()) * h.element_size()
+        span = fused.TAPE_BYTES // max(step_bytes, 1) if torch.is_grad_enabled() else count
+        return _in_bounded_memory(advance, 0, count, max(span, 1), h, e)
+
+    def _vertex_maps(self, width: int) -> Callable[[Tensor], Sequence[Tensor]]:
+        """The four maps of `h`, as one product unless that would bypass a user's change."""
+        maps = self._maps()[:4]
+        if not self._is_stock(width):
+            return lambda h: [each(h) for each in maps]
+        weight = torch.cat([each.weight for each in maps])
+        bias = torch.cat([each.bias for each in maps])
+        return lambda h: linear(h, weight, bias).chunk(4, dim=1)
+
+    def _maps(self) -> list[nn.Linear]:
+        return [self.own, self.message, self.target, self.source, self.edge]
+
+    def _norms(self) -> list[nn.LayerNorm]:
+        norms = (self.gate_norm, self.vertex_norm, self.edge_norm)
+        return [norm for norm in norms if norm is not None]
+
+    def _is_stock(self, width: int) -> bool:
+        return all(
+            is_stock(each, nn.Linear)
+            and each.bias is not None
+            and each.weight.shape == (width,) * 2
+            for each in self._maps()
+        ) and all(
+            is_stock(norm, nn.LayerNorm)
+            and norm.bias is not None
+            and (norm.normalized_shape, norm.eps) == ((width,), NORM_EPSILON)
+            for norm in self._norms()
+        )
+
+    def _stacked(self) -> tuple[Tensor, Tensor]:
+        """The matrices and the vectors, in the kernel's order."""
+        vectors: list[Tensor] = [each.bias for each in self._maps()]
+        vectors += [parameter for norm in self._norms() for parameter in (norm.weight, norm.bias)]
+        vectors += [torch.zeros_like(vectors[0])] * (2 * (self.edge_norm is None))
+        vectors.append(torch.full_like(vectors[0], self.gate_floor))
+        return torch.stack([each.weight for each in self._maps()]), torch.stack(vectors)
 
 
-def _edge_boundaries(edge_index: Tensor, ptr: Tensor) -> Tensor | None:
-    """Where each graph's edges start, or None unless they come graph by graph and stay inside."""
-    source, target = np.ascontiguousarray(edge_index)
-    edge_ptr = np.searchsorted(target, ptr.numpy())  # sound only if the check below holds
-    counts = np.diff(edge_ptr)
-    if counts.min() < 0 or counts.sum() != len(target):
-        return None
-    first, end = np.repeat(ptr[:-1].numpy(), counts), np.repeat(ptr[1:].numpy(), counts)
-    inside = all(((first <= ends) & (ends < end)).all() for ends in (source, target))
-    return torch.from_numpy(edge_ptr) if inside else None
+def _in_bounded_memory(
+    advance: Callable[..., State], first: int, end: int, span: int, h: Tensor, e: Tensor
+) -> State:
+    """Take the steps, keeping at most `span` of them for the backward pass, which redoes the rest.
+
+    Stretches are split again and again, so the states kept grow as the logarithm of the steps.
+    """
+    if end - first <= span:
+        for step in range(first, end):
+            h, e = advance(step, h, e)
+        return h, e
+    splits = min(_SPLITS, end - first)
+    for start, stop in pairwise([first + (end - first) * at // splits for at in range(splits + 1)]):
+        stretch = partial(_in_bounded_memory, advance, start, stop, span)
+        h, e = checkpoint(stretch, h, e, use_reentrant=False)
+    return h, e
+
+
+def ignore_saved(module: nn.Module, child: str) -> None:
+    """Accept weights that hold a `child` which could not affect the output, as format 1's do."""
+    module.register_load_state_dict_pre_hook(partial(_drop_saved, child))
+
+
+def _drop_saved(child: str, module: nn.Module, state: dict[str, Any], prefix: str, *_: Any) -> None:
+    if getattr(module, child) is None:
+        for key in [key for key in state if key.startswith(f"{prefix}{child}.")]:
+            del state[key]

@@ -1,53 +1,31 @@
-"""The models of "Hierarchical Graph Convolutional Networks for Image Classification"."""
+"""The model of "Hierarchical Graph Convolutional Networks for Image Classification"."""
 
 from collections.abc import Sequence
 
-import torch
-from torch import Tensor, nn
-from torch_geometric.data import Data
+from torch import Tensor
 
-from hiergraph.trainer.kernels.pooling import pool
-from hiergraph.trainer.nn.classifier import Classifier, graph_boundaries
-from hiergraph.trainer.nn.gated import GatedGCN
+from hiergraph.trainer.nn.classifier import check_count, check_sizes
+from hiergraph.trainer.nn.gated import GatedGCN, ignore_saved
+from hiergraph.trainer.nn.graph_model import (
+    COLOUR_AND_POSITION,
+    REGIONS_PRESET,
+    Embedding,
+    GraphModel,
+    columns_named,
+    make_head,
+)
+from hiergraph.trainer.nn.registry import register_model
 
-
-class Embedding(nn.Module):
-    """Linear maps of the vertex features, and of each edge's distance and cues.
-
-    `edge_cues` are columns of x. With any, an edge also sees its ends' difference in each, and
-    its `relation`.
-    """
-
-    relations = 1
-
-    def __init__(self, features: int, width: int, edge_cues: Sequence[int]) -> None:
-        super().__init__()
-        self.edge_cues = list(edge_cues)
-        self.vertex = nn.Linear(features, width)
-        self.edge = nn.Linear(len(edge_cues) + self.relations + 1 if edge_cues else 1, width)
-
-    def forward(self, batch: Data) -> tuple[Tensor, Tensor]:
-        edge = batch.edge_attr / self.vertex.in_features**0.5
-        if self.edge_cues:
-            source, target = batch.edge_index
-            cues = batch.x.index_select(1, target.new_tensor(self.edge_cues))
-            differences = cues.index_select(0, target) - cues.index_select(0, source)
-            edge = torch.cat([edge, self.relation(batch), differences], dim=1)
-        return self.vertex(batch.x), self.edge(edge)
-
-    def relation(self, batch: Data) -> Tensor:
-        """Edges x `relations`: whether each points up the tree."""
-        source, target = batch.edge_index
-        return (target - source).sign()[:, None]
+PRESETS = {
+    # At full size, two dozen updates drown a vertex's own features, and learning starts slowly.
+    "fast": {"edge_cues": columns_named(*COLOUR_AND_POSITION), "shared_gain": 0.1},
+    "paper": {"columns": "paper"},
+    "regions": {**REGIONS_PRESET, "depth": 6},
+}
 
 
-def make_head(inputs: int, classes: int) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Linear(inputs, 256), nn.ReLU(), nn.LayerNorm(256), nn.Linear(256, classes)
-    )
-
-
-class HGCIC(Classifier):
+@register_model("hgcic", "graphs", PRESETS)
+class HGCIC(GraphModel):
     """One GatedGCN layer, then a second that is applied floor(vertices / 2) times.
 
     Each row is normalised alone and each graph has its own depth, so a prediction does not depend
@@ -63,35 +41,35 @@ class HGCIC(Classifier):
         depth: int | None = None,
         edge_cues: Sequence[int] = (),
         shared_gain: float = 1.0,
+        regions: bool = False,
+        tree: bool = True,
     ) -> None:
-        super().__init__()
+        check_sizes(features, classes, width)
+        check_count("depth", depth or 0, 0)
+        embedding = Embedding(features, width, edge_cues, relations=min(len(edge_cues), 1))
+        super().__init__(embedding, ("max", "mean"), regions, tree)
         self.depth = depth
-        self.embedding = Embedding(features, width, edge_cues)
-        self.first, self.shared = GatedGCN(width), GatedGCN(width, shared_gain)
-        self.head = make_head(2 * width, classes)
+        self.first = GatedGCN(width, updates_edges=depth != 0)
+        self.shared = None
+        if depth == 0:
+            ignore_saved(self, "shared")
+        else:
+            self.shared = GatedGCN(width, shared_gain, updates_edges=depth != 1)
+        self.head = make_head(self.embedding_width, classes)
 
-    def embed(self, batch: Data) -> Tensor:
-        ptr = graph_boundaries(batch)
-        h, e = self.embedding(batch)
-        h, e = self.first(h, e, batch.edge_index, ptr)
-        h, _ = self.shared(h, e, batch.edge_index, ptr, (ptr.diff() // 2).clamp(0, self.depth))
-        return pool(h, ptr, "max", "mean")
+    def propagate(
+        self, h: Tensor, e: Tensor, edge_index: Tensor, ptr: Tensor, largest: int
+    ) -> Tensor:
+        h, e = self.first(h, e, edge_index, ptr)
+        if self.shared is None:
+            return h
+        most = largest // 2 if self.depth is None else min(largest // 2, self.depth)
+        return self.shared(h, e, edge_index, ptr, ptr.diff() // 2, most=most, final=True)[0]
 
 
-class G4GCN(Classifier):
-    """The paper's ablation: four separate layers, mean pooling, and a head with no norm."""
+def __getattr__(name: str) -> type:
+    if name != "G4GCN":
+        raise AttributeError(name)
+    from hiergraph.trainer.nn.g4gcn import G4GCN
 
-    def __init__(
-        self, features: int = 104, classes: int = 10, width: int = 70, edge_cues: Sequence[int] = ()
-    ) -> None:
-        super().__init__()
-        self.embedding = Embedding(features, width, edge_cues)
-        self.layers = nn.ModuleList(GatedGCN(width) for _ in range(4))
-        self.head = nn.Sequential(nn.Linear(width, 256), nn.ReLU(), nn.Linear(256, classes))
-
-    def embed(self, batch: Data) -> Tensor:
-        ptr = graph_boundaries(batch)
-        h, e = self.embedding(batch)
-        for layer in self.layers:
-            h, e = layer(h, e, batch.edge_index, ptr)
-        return pool(h, ptr, "mean")
+    return G4GCN

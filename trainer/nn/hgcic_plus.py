@@ -4,68 +4,84 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import one_hot, scaled_dot_product_attention
-from torch_geometric.data import Data
-from torch_geometric.utils import to_dense_batch
+from torch.nn.functional import dropout, scaled_dot_product_attention
 
-from hiergraph.trainer.kernels.pooling import pool
-from hiergraph.trainer.nn.classifier import Classifier, graph_boundaries
+from hiergraph.pipeline.errors import HiergraphError
+from hiergraph.pipeline.settings import check_range
+from hiergraph.trainer.nn.classifier import check_count, check_sizes
 from hiergraph.trainer.nn.gated import GatedGCN
-from hiergraph.trainer.nn.hgcic import Embedding, make_head
+from hiergraph.trainer.nn.graph_model import (
+    COLOUR_AND_POSITION,
+    REGIONS_PRESET,
+    Embedding,
+    GraphModel,
+    columns_named,
+    make_head,
+)
+from hiergraph.trainer.nn.pooling import owners
+from hiergraph.trainer.nn.registry import register_model
 
 HEADS = 4
 GATE_FLOOR = -20.0
-
-
-class RelationEmbedding(Embedding):
-    """Tells edges to a parent, to a child and to a neighbour apart."""
-
-    relations = 3
-
-    def relation(self, batch: Data) -> Tensor:
-        source, target = batch.edge_index
-        # Without types, the order decides: a parent always follows its children.
-        return 2 * one_hot(batch.get("edge_type", (target < source).long()), self.relations)
+MAX_LAYERS = 100
+_ALWAYS = {"adj": "spatial", "edge_cues": columns_named(*COLOUR_AND_POSITION, "area"), "keys": 128}
+PRESETS = {
+    "fast": {**_ALWAYS, "epochs": 16, "batch_size": 128},
+    "paper": {**_ALWAYS, "columns": "paper"},
+    "regions": {**REGIONS_PRESET, "keys": 64, "dropout": 0.1},
+}
 
 
 class Attention(nn.Module):
-    """Every region attends to all those of its own graph."""
+    """Each region attends to those of its graph, or to the last `keys`: the top of its tree."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, keys: int | None) -> None:
         super().__init__()
+        self.keys = keys
         self.norm = nn.LayerNorm(width)
         self.into, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
 
-    def forward(self, h: Tensor, ptr: Tensor) -> Tensor:
-        dense, real = to_dense_batch(self.into(self.norm(h)), torch.repeat_interleave(ptr.diff()))
-        query, key, value = dense.view(*real.shape, 3, HEADS, -1).permute(2, 0, 3, 1, 4)
-        attended = scaled_dot_product_attention(query, key, value, real[:, None, None])
-        return self.out(attended.transpose(1, 2).flatten(2)[real])
+    def forward(self, h: Tensor, ptr: Tensor, largest: int) -> Tensor:
+        # Each graph fills `largest` slots from its root backwards.
+        slots, roots = torch.arange(largest, device=h.device), ptr[1:] - 1
+        rows = (roots[:, None] - slots).clamp(min=0).flatten()
+        dense = self.into(self.norm(h)).index_select(0, rows)
+        query, key, value = dense.view(roots.shape[0], largest, 3, HEADS, -1).unbind(2)
+        real = slots[: self.keys] < ptr.diff().clamp(min=1)[:, None, None, None]
+        attended = scaled_dot_product_attention(
+            *(x.transpose(1, 2) for x in (query, key[:, : self.keys], value[:, : self.keys])), real
+        )
+        graphs = owners(ptr, h.shape[0])
+        slot = (roots[graphs] - torch.arange(h.shape[0], device=h.device)).clamp(max=largest - 1)
+        attended = attended.transpose(1, 2).reshape(-1, h.shape[1])
+        return self.out(attended.index_select(0, graphs * largest + slot))
 
 
 class Block(nn.Module):
-    def __init__(self, width: int, attends: bool) -> None:
+    def __init__(self, gated: GatedGCN, attention: Attention | None, dropout: float) -> None:
         super().__init__()
-        self.gated = GatedGCN(width, gate_floor=GATE_FLOOR)
-        self.attention = Attention(width) if attends else None
+        width = gated.own.in_features
+        self.gated, self.attention, self.dropout = gated, attention, dropout
         self.feed_forward = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
         )
 
     def forward(
-        self, h: Tensor, e: Tensor, edge_index: Tensor, ptr: Tensor
+        self, h: Tensor, e: Tensor, edge_index: Tensor, ptr: Tensor, largest: int
     ) -> tuple[Tensor, Tensor]:
         h, e = self.gated(h, e, edge_index, ptr)
-        if self.attention:
-            h = h + self.attention(h, ptr)
-        return h + self.feed_forward(h), e
+        if self.attention is not None:
+            h = h + self.attention(h, ptr, largest)
+        return h + dropout(self.feed_forward(h), self.dropout, self.training), e
 
 
-class HGCICPlus(Classifier):
+@register_model("hgcic-plus", "graphs", PRESETS)
+class HGCICPlus(GraphModel):
     """Separate GatedGCN layers with feed-forward blocks, and attention in the last but one.
 
     It is meant for the "spatial" adjacency, and takes any. `width` is a multiple of 4, and the
-    default `edge_cues` are a region's colour and position.
+    default `edge_cues` are a region's colour and position. With `keys`, attention reaches only
+    that many regions at the top of the tree, so its cost is linear in the graph's size.
     """
 
     def __init__(
@@ -75,16 +91,33 @@ class HGCICPlus(Classifier):
         width: int = 96,
         layers: int = 4,
         edge_cues: Sequence[int] = (0, 1, 2, 12, 13),
+        keys: int | None = None,
+        dropout: float = 0.0,
+        regions: bool = False,
+        tree: bool = True,
     ) -> None:
-        super().__init__()
-        self.embedding = RelationEmbedding(features, width, edge_cues)
-        self.blocks = nn.ModuleList(Block(width, at == layers - 2) for at in range(layers))
+        check_sizes(features, classes, width)
+        check_count("set layers", layers, 1, MAX_LAYERS)
+        check_count("set keys", 1 if keys is None else keys)
+        check_range("set dropout", dropout, 0, 1)
+        if width % HEADS:
+            raise HiergraphError(f"--set width must be a multiple of {HEADS}, not {width}.")
+        embedding = Embedding(features, width, edge_cues, relations=3)
+        super().__init__(embedding, ("max", "mean"), regions, tree)
+        self.blocks = nn.ModuleList(
+            Block(
+                GatedGCN(width, gate_floor=GATE_FLOOR, updates_edges=at < layers - 1),
+                Attention(width, keys) if tree and at == layers - 2 else None,
+                dropout,
+            )
+            for at in range(layers)
+        )
         self.norm = nn.LayerNorm(width)
-        self.head = make_head(2 * width, classes)
+        self.head = make_head(self.embedding_width, classes)
 
-    def embed(self, batch: Data) -> Tensor:
-        ptr = graph_boundaries(batch)
-        h, e = self.embedding(batch)
+    def propagate(
+        self, h: Tensor, e: Tensor, edge_index: Tensor, ptr: Tensor, largest: int
+    ) -> Tensor:
         for block in self.blocks:
-            h, e = block(h, e, batch.edge_index, ptr)
-        return pool(self.norm(h), ptr, "max", "mean")
+            h, e = block(h, e, edge_index, ptr, largest)
+        return self.norm(h)

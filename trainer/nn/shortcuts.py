@@ -1,0 +1,35 @@
+"""When a layer may do its submodules' work without calling them."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules import module as every_module
+
+
+def is_stock(module: nn.Module | None, kind: type[nn.Module]) -> bool:
+    """Whether it is exactly a `kind`, with no hook to miss. A parametrization changes the type."""
+    return (
+        module is not None
+        and type(module) is kind
+        and "forward" not in module.__dict__
+        and not (module._forward_hooks or module._forward_pre_hooks)
+        and not (module._backward_hooks or module._backward_pre_hooks)
+        and not (every_module._global_forward_hooks or every_module._global_forward_pre_hooks)
+        and not (every_module._global_backward_hooks or every_module._global_backward_pre_hooks)
+    )
+
+
+def can_fuse(x: Tensor) -> bool:
+    """Whether the kernels apply: they compute in float32 on the CPU, and cannot be traced."""
+    return (
+        not torch.compiler.is_compiling()
+        and x.is_cpu
+        and x.dtype != torch.float64
+        and type(x) in (Tensor, nn.Parameter)
+        and not torch.jit.is_tracing()
+        and not torch._C._are_functorch_transforms_active()
+    )
+
+
+def at_least_float32(x: Tensor) -> Tensor:
+    """For sums and differences, which bfloat16 would round away."""
+    return x.to(torch.promote_types(x.dtype, torch.float32))
