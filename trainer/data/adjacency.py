@@ -1,101 +1,130 @@
-"""A batch's edges, derived from its trees. None of the adjacencies has self loops."""
+"""Our adjacencies. Each makes a whole batch's edges at once, and none has self loops."""
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from hiergraph.pipeline.images.neighbours import adjacent_pairs
-from hiergraph.pipeline.jit import kernel, reordering
+from hiergraph.pipeline.errors import HiergraphError
+from hiergraph.pipeline.jit import kernel
+from hiergraph.trainer.data.distances import NEIGHBOURS, all_pairs, distance, nearest
+from hiergraph.trainer.data.registry import register_adjacency
 
-NEIGHBOURS = 8
-
-
-def find_edges(
-    adj: str,
-    x: np.ndarray,
-    parent: np.ndarray,
-    ptr: np.ndarray,
-    superpixels: Sequence[np.ndarray] = (),
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The edge index, each edge's length in feature space, and where each graph's edges start.
-
-    Only "spatial" needs each graph's `superpixels`.
-    """
-    sizes = np.diff(ptr)
-    if adj in ("hierarchy", "spatial"):
-        above = _parents_in_batch(parent, ptr)
-        children = np.flatnonzero(above != np.arange(len(above)))
-        pairs = np.stack([children, above[children]])
-        if adj == "spatial":
-            touching = (
-                first + np.stack(adjacent_pairs(labels.astype(np.int32), size // 2 + 1))
-                for labels, first, size in zip(superpixels, ptr[:-1], sizes, strict=True)
-            )
-            pairs = np.concatenate([pairs, *touching], axis=1)
-            pairs = pairs.take(np.argsort(pairs[0], kind="stable"), axis=1)
-        return *_both_ways(x, pairs), 2 * np.searchsorted(pairs[0], ptr)
-    reach = NEIGHBOURS if adj == "knn" else int(sizes.max())
-    edge_ptr = np.append(0, np.cumsum(sizes * np.minimum(sizes - 1, reach)))
-    return *_dense_edges(x, ptr, edge_ptr[-1], reach, adj == "knn"), edge_ptr
+TO_PARENT, TO_CHILD, TO_NEIGHBOUR = range(3)
+EDGE_BYTES = 1000
+"""The least that training needs for an edge: a few rows of a narrow model's features."""
 
 
-def edge_types(edge_index: np.ndarray, parent: np.ndarray, ptr: np.ndarray) -> np.ndarray:
-    """0 from a child to its parent, 1 from a parent to its child, and 2 otherwise."""
-    source, target = edge_index
-    above = _parents_in_batch(parent, ptr)
-    return np.select([above[source] == target, above[target] == source], [0, 1], 2)
+class Forest(NamedTuple):
+    """A batch of trees, with the vertices numbered across the batch. Graph g starts at `ptr[g]`."""
+
+    x: np.ndarray
+    pos: np.ndarray
+    parent: np.ndarray
+    level: np.ndarray
+    ptr: np.ndarray
+    touching: np.ndarray
+    """P x 2 leaves that touch, graph by graph. Empty unless the adjacency asked for them."""
 
 
-def _parents_in_batch(parent: np.ndarray, ptr: np.ndarray) -> np.ndarray:
-    return parent + np.repeat(ptr[:-1], np.diff(ptr))
+class Edges(NamedTuple):
+    """A batch's edges, graph by graph. Those of graph g start at `ptr[g]`."""
+
+    edge_index: np.ndarray
+    lengths: np.ndarray
+    ptr: np.ndarray
+    types: np.ndarray | None = None
 
 
-@reordering
-def _distance(x: np.ndarray, a: int, b: int) -> np.float32:
-    squared = np.float32(0)
-    for column in range(x.shape[1]):
-        squared += (x[a, column] - x[b, column]) ** 2
-    return np.sqrt(squared)
+@register_adjacency("hierarchy", batched=True)
+def hierarchy(forest: Forest) -> Edges:
+    """Child to parent, and parent to child."""
+    return Edges(*_both_ways(forest.x, forest.parent, forest.touching[:0], forest.ptr)[:3])
+
+
+@register_adjacency("knn", batched=True)
+def knn(forest: Forest) -> Edges:
+    """From each vertex to its nearest in feature space, the earlier on a tie."""
+    sizes = np.diff(forest.ptr)
+    ptr = np.append(0, np.cumsum(sizes * np.minimum(sizes - 1, NEIGHBOURS)))
+    return Edges(*nearest(forest.x, forest.ptr, ptr), ptr)
+
+
+@register_adjacency("complete", batched=True)
+def complete(forest: Forest) -> Edges:
+    """To each vertex from all others."""
+    sizes = np.diff(forest.ptr)
+    check_complete_fits(sizes, len(sizes))
+    ptr = np.append(0, np.cumsum(sizes * (sizes - 1)))
+    return Edges(*all_pairs(forest.x, forest.ptr, ptr), ptr)
+
+
+@register_adjacency("spatial", touching=True, batched=True)
+def spatial(forest: Forest) -> Edges:
+    """The tree's edges, and both ways between leaves that touch."""
+    return Edges(*_both_ways(forest.x, forest.parent, forest.touching, forest.ptr))
+
+
+@register_adjacency("touching", touching=True, batched=True)
+def touching(forest: Forest) -> Edges:
+    """Both ways between leaves that touch, and nothing of the tree."""
+    return spatial(forest._replace(parent=np.arange(len(forest.parent))))
+
+
+def check_complete_fits(sizes: np.ndarray, batch_size: int) -> None:
+    """Refuse batches of complete graphs of about these sizes, if they cannot fit in memory."""
+    edges = float(np.mean(sizes * (sizes - 1)))
+    needed = batch_size * edges * EDGE_BYTES
+    if needed < 2**30:
+        return
+    from distributed.system import MEMORY_LIMIT  # knows a container's limit too
+
+    if needed > MEMORY_LIMIT:
+        fitting = int(MEMORY_LIMIT / (edges * EDGE_BYTES)) // 4
+        raise HiergraphError(
+            f"--adj complete makes {batch_size * edges:,.0f} edges in a batch of {batch_size:,} of "
+            f"these graphs. A model needs at least {needed / 1e9:,.0f} GB for them, and there are "
+            f"{MEMORY_LIMIT / 1e9:,.0f} GB. Choose another --adj, "
+            + (f"pass --batch-size {fitting}, " if fitting else "")
+            + "or build the store with fewer --segments."
+        )
 
 
 @kernel
-def _both_ways(x: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    count = 2 * pairs.shape[1]
-    edge_index, lengths = np.empty((2, count), np.int64), np.empty((count, 1), np.float32)
-    for edge in range(0, count, 2):
-        a, b = pairs[0, edge // 2], pairs[1, edge // 2]
-        edge_index[0, edge] = edge_index[1, edge + 1] = a
-        edge_index[1, edge] = edge_index[0, edge + 1] = b
-        lengths[edge, 0] = lengths[edge + 1, 0] = _distance(x, a, b)
-    return edge_index, lengths
+def _both_ways(
+    x: np.ndarray, parent: np.ndarray, pairs: np.ndarray, ptr: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Each link and then its reverse, sorted by the link's first vertex with its parent first."""
+    vertices = len(parent)
+    slots = np.zeros(vertices + 1, np.int64)
+    for vertex in range(vertices):
+        slots[vertex + 1] = 2 * (parent[vertex] != vertex)
+    for pair in range(len(pairs)):
+        slots[pairs[pair, 0] + 1] += 2
+    for vertex in range(vertices):
+        slots[vertex + 1] += slots[vertex]
+    edge_ptr = slots[ptr]
+
+    edge_index = np.empty((2, slots[-1]), np.int64)
+    lengths, types = np.empty((slots[-1], 1), np.float32), np.empty(slots[-1], np.int64)
+    for link in range(vertices + len(pairs)):
+        if link < vertices:
+            a, b, there, back = link, parent[link], TO_PARENT, TO_CHILD
+        else:
+            a, b = pairs[link - vertices, 0], pairs[link - vertices, 1]
+            there = back = TO_NEIGHBOUR
+        if a != b:
+            edge = slots[a]
+            slots[a] += 2
+            edge_index[0, edge] = edge_index[1, edge + 1] = a
+            edge_index[1, edge] = edge_index[0, edge + 1] = b
+            lengths[edge, 0] = lengths[edge + 1, 0] = distance(x, a, b)
+            types[edge], types[edge + 1] = there, back
+    return edge_index, lengths, edge_ptr, types
 
 
-@kernel
-def _dense_edges(
-    x: np.ndarray, ptr: np.ndarray, count: int, reach: int, nearest: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """From each vertex to its `reach` nearest, the earlier on a tie; or to each from all others."""
-    edge_index, lengths = np.empty((2, count), np.int64), np.empty((count, 1), np.float32)
-    own_end, other_end = (0, 1) if nearest else (1, 0)
-    start = 0
-    for graph in range(len(ptr) - 1):
-        first, size = ptr[graph], ptr[graph + 1] - ptr[graph]
-        distances = np.empty((size, size), np.float32)
-        for a in range(size):
-            for b in range(a):
-                distances[a, b] = distances[b, a] = _distance(x, first + a, first + b)
-        for a in range(size):
-            end = start
-            for b in range(size):
-                if b == a or (end == start + reach and distances[a, b] >= lengths[end - 1, 0]):
-                    continue
-                end = min(end + 1, start + reach)
-                slot = end - 1
-                while nearest and slot > start and lengths[slot - 1, 0] > distances[a, b]:
-                    edge_index[other_end, slot] = edge_index[other_end, slot - 1]
-                    lengths[slot, 0] = lengths[slot - 1, 0]
-                    slot -= 1
-                edge_index[other_end, slot], lengths[slot, 0] = first + b, distances[a, b]
-            edge_index[own_end, start:end] = first + a
-            start = end
-    return edge_index, lengths
+def find_edges(adj, x, parent, ptr, superpixels=()):  # until show.py has moved off it
+    from hiergraph.pipeline.images.neighbours import adjacent_pairs
+    from hiergraph.trainer.data.registry import ADJACENCIES
+
+    pairs = adjacent_pairs(superpixels[0], superpixels[0].max() + 1).T.copy()
+    return ADJACENCIES[adj].target(Forest(x, x, parent.astype(np.int64), x, ptr, pairs))

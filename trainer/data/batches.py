@@ -1,145 +1,227 @@
-"""Rows of parts to PyG batches, with array operations and no Python work for each graph."""
+"""Rows of parts to PyG batches, with array operations and no Python work for each sample."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-import torch
 from torch_geometric.data import Batch, Data
 
-from hiergraph.pipeline.images.columns import PAPER
+from hiergraph.pipeline.images.stored import expand, stored_names
 from hiergraph.pipeline.jit import kernel
+from hiergraph.pipeline.registry import Stage
 from hiergraph.pipeline.scaling import Scaling
-from hiergraph.pipeline.store.layout import Arrays, pixel_grids
-from hiergraph.trainer.data.adjacency import edge_types, find_edges
+from hiergraph.pipeline.store.layout import Arrays, Part, Record, Store
+from hiergraph.trainer.data.adjacency import Forest
+from hiergraph.trainer.data.edges import find_edges
+from hiergraph.trainer.data.fields import Fields
 
 Pieces = Sequence[tuple[Arrays, np.ndarray]]
 """Parts, each with the rows to take from it."""
-Fields = tuple[dict[str, tuple[np.ndarray, np.ndarray]], np.ndarray]
-"""Each field's values and where each sample's start, then where each sample's vertices start."""
-_POSITION = slice(PAPER.index("mean_x"), PAPER.index("mean_y") + 1)
+SIZE_COLUMNS = ("size_x", "size_y", "size_z")
+_FEATURES = ("x", "pos")
 
 
+@dataclass(frozen=True)
 class Batcher:
-    """Subclasses say which of a part's `arrays` they need, and make a sample's fields of them."""
+    """Makes batches in two steps: `unpack` once for each part, then `fields` for each batch."""
 
-    @property
-    def arrays(self) -> tuple[str, ...]:
-        raise NotImplementedError
+    manifest: Record
+    prepared: Record
+    """How the batches are prepared, as `check_prepared` compares it."""
+    columns: list[int]
+    """The stored columns to use."""
+    classes: Sequence[str] | None
+    """What to number the labels by, if not the store's own classes."""
 
     def __call__(self, pieces: Pieces, random: np.random.Generator | None = None) -> Batch:
-        """What `Batch.from_data_list` would give."""
-        fields, ptr = self._labelled_fields(pieces, random)
-        graphs = len(ptr) - 1
-        batch = Batch(
-            **{name: torch.from_numpy(values) for name, (values, _) in fields.items()},
-            batch=torch.from_numpy(np.repeat(np.arange(graphs), np.diff(ptr))),
-            ptr=torch.from_numpy(ptr),
-        )
-        # PyG has no public way to set what indexing a batch needs. A test holds the two ways equal.
-        no_offset = torch.zeros(graphs, dtype=torch.int64)
-        batch._num_graphs = graphs
-        batch._slice_dict = {name: torch.from_numpy(cuts) for name, (_, cuts) in fields.items()}
-        batch._inc_dict = {
-            name: batch.ptr[:-1] if name == "edge_index" else no_offset for name in fields
-        }
-        return batch
+        """One batch from arrays as a store holds them, or as an encoder packs them."""
+        unpacked = [(self.unpack(arrays), rows) for arrays, rows in pieces]
+        return self.fields(unpacked, random).to_batch(self.prepared)
 
-    def one(self, part: Arrays, row: int) -> Data:
-        fields, _ = self._labelled_fields([(part, np.array([row]))], None)
-        return Data(**{name: torch.from_numpy(values) for name, (values, _) in fields.items()})
+    def one(self, arrays: Arrays, row: int) -> Data:
+        return self.separately(self.unpack(arrays), np.array([row]))[0]
 
-    def _labelled_fields(self, pieces: Pieces, random: np.random.Generator | None) -> Fields:
-        fields, ptr = self._fields(pieces, random)
-        for field, array in (("y", "y"), ("sample", "index")):
-            if array in pieces[0][0]:
-                values = np.concatenate([part[array][rows] for part, rows in pieces])
-                fields[field] = (values, np.arange(len(ptr)))
-        return fields, ptr
+    def separately(self, unpacked: Arrays, rows: np.ndarray) -> Sequence[Data]:
+        return self.fields([(unpacked, rows)], None).to_data_list(self.prepared)
 
-    def _fields(self, pieces: Pieces, random: np.random.Generator | None) -> Fields:
+    def read(self, store: Store, part: Part) -> Arrays:
+        """One part, unpacked."""
+        return self.unpack(store.read(part, self.stored_names(part.digests)))
+
+    def stored_names(self, available: Collection[str]) -> Sequence[str]:
+        """Which of a part's arrays `unpack` needs."""
         raise NotImplementedError
+
+    def unpack(self, arrays: Arrays) -> Arrays:
+        raise NotImplementedError
+
+    def fields(self, unpacked: Pieces, random: np.random.Generator | None) -> Fields:
+        raise NotImplementedError
+
+    def _chosen_columns(self, values: np.ndarray) -> np.ndarray:
+        if self.columns == list(range(len(self.columns))):  # a slice is much the quicker
+            return np.ascontiguousarray(values[..., : len(self.columns)])
+        return values.take(self.columns, axis=-1)
+
+    def _labels(self, arrays: Arrays) -> Arrays:
+        """`y`, `counts` and `sample`, of which a lone file may have none."""
+        labels = {name: arrays[name] for name in ("y", "counts") if name in arrays}
+        if self.classes is not None and labels:
+            number_of = {name: number for number, name in enumerate(self.classes)}
+            numbers = np.array([number_of[name] for name in self.manifest["classes"]])
+            if "y" in labels:
+                labels["y"] = np.where(arrays["y"] < 0, arrays["y"], numbers[arrays["y"].clip(0)])
+            if "counts" in labels:
+                counts = arrays["counts"]
+                labels["counts"] = np.zeros((len(counts), len(self.classes)), counts.dtype)
+                labels["counts"][:, numbers] = counts
+        return labels | ({"sample": arrays["index"]} if "index" in arrays else {})
 
 
 @dataclass(frozen=True)
 class GraphBatcher(Batcher):
-    adj: str
-    columns: slice | list[int]
+    adjacency: Stage
     scaling: Scaling | None
+    pixels: bool
 
     @property
-    def arrays(self) -> tuple[str, ...]:
-        pixels = ("shape", "superpixels") if self.adj == "spatial" else ()
-        return ("x", "parent", "ptr", "y", "index", *pixels)
+    def _names(self) -> list[str]:
+        names = [*_FEATURES, "parent", "ptr", "y", "index"]
+        names += ["pairs", "pair_ptr"] if self.adjacency.details["touching"] else []
+        names += ["counts"] if self.manifest.get("task") == "regions" else []
+        names += ["shape", "superpixels", "image"] if self.pixels else []
+        return names + ([] if self.adjacency.details["batched"] else ["name"])
 
-    def _fields(self, pieces: Pieces, random: np.random.Generator | None) -> Fields:
-        sizes = [part["ptr"][rows + 1] - part["ptr"][rows] for part, rows in pieces]
-        ptr = np.cumsum(np.concatenate([[0], *sizes]))
-        stored = np.empty((ptr[-1], pieces[0][0]["x"].shape[1]), np.float32)
-        parent = np.empty(ptr[-1], np.int32)
-        filled = 0
-        for part, rows in pieces:
-            filled = _gather(part["x"], part["parent"], part["ptr"], rows, stored, parent, filled)
-        x = np.ascontiguousarray(stored[:, self.columns])
+    def stored_names(self, available: Collection[str]) -> Sequence[str]:
+        return stored_names(self._names, available)
+
+    def unpack(self, arrays: Arrays) -> Arrays:
+        """The features stay compact. Expanding a batch's is quicker, as they stay in the cache."""
+        names = [name for name in self._names if name not in _FEATURES]
+        part = expand(arrays, self.manifest, names)
+        part = {n: part[n] for n in (*names, *stored_names(_FEATURES, arrays)) if n in part}
+        if self.pixels:
+            part["pixel_ptr"] = np.append(0, part["shape"].prod(axis=1).cumsum())
+        return part | self._labels(part)
+
+    def fields(self, unpacked: Pieces, random: np.random.Generator | None) -> Fields:
+        vertices, ptr = _spans(unpacked, "ptr")
+        compact = {name: _take(vertices, name) for name in stored_names(_FEATURES, unpacked[0][0])}
+        features = expand(compact, self.manifest, _FEATURES)
+        x, pos = self._chosen_columns(features["x"]), features["pos"]
         if self.scaling:
             x = self.scaling.apply(x)
-        spatial = self.adj == "spatial"
-        grids = (grid for part, rows in pieces for grid in pixel_grids(part, "superpixels", rows))
-        superpixels = list(grids) if spatial else []
-        edge_index, edge_attr, edge_ptr = find_edges(self.adj, x, parent, ptr, superpixels)
-        fields = {
-            "x": (x, ptr),
-            "edge_index": (edge_index, edge_ptr),
-            "edge_attr": (edge_attr, edge_ptr),
-            "pos": (stored[:, _POSITION].copy(), ptr),
-        }
-        if spatial:
-            fields["edge_type"] = (edge_types(edge_index, parent, ptr), edge_ptr)
-        return fields, ptr
+        parent = _renumbered(_take(vertices, "parent"), ptr, ptr)
+        touching = np.empty((0, 2), np.int64)
+        if "pairs" in unpacked[0][0]:
+            pairs, pair_ptr = _spans(unpacked, "pair_ptr")
+            touching = _renumbered(_take(pairs, "pairs"), pair_ptr, ptr)
+        forest = Forest(x, pos, parent, _levels(parent), ptr, touching)
+        edges = find_edges(self.adjacency, forest, partial(_name_of, unpacked))
+
+        values = {"x": x, "edge_index": edges.edge_index, "edge_attr": edges.lengths, "pos": pos}
+        values |= {"parent": parent, "level": forest.level}
+        values |= {} if edges.types is None else {"edge_type": edges.types}
+        values |= _whole_numbers(vertices, "counts") | _whole_numbers(unpacked, "y", "sample")
+        cuts = {"vertex": ptr, "edge": edges.ptr, "sample": np.arange(len(ptr))}
+        if self.pixels:
+            pixels, cuts["pixel"] = _spans(unpacked, "pixel_ptr")
+            values["superpixels"] = _renumbered(_take(pixels, "superpixels"), cuts["pixel"], ptr)
+            values["image"] = _take(pixels, "image")
+            values["image_shape"] = _take(unpacked, "shape").astype(np.int64)
+        return Fields(values, cuts, int(np.diff(ptr).max()))
 
 
 @dataclass(frozen=True)
 class CloudBatcher(Batcher):
     points: int
+    typical_size: float | None
+    """With one, a size becomes log(1 + size / typical_size), whatever the files' units."""
 
-    @property
-    def arrays(self) -> tuple[str, ...]:
-        return ("pos", "distinct", "y", "index")
+    def stored_names(self, available: Collection[str]) -> Sequence[str]:
+        return ["pos", "distinct", "y", "index", *(["features"] if self.columns else [])]
 
-    def _fields(self, pieces: Pieces, random: np.random.Generator | None) -> Fields:
+    def unpack(self, arrays: Arrays) -> Arrays:
+        points = arrays["pos"]
+        if self.columns:
+            features = self._chosen_columns(arrays["features"])
+            points = np.concatenate([points, features], axis=2, dtype=np.float32)
+        return {"points": points, "distinct": arrays["distinct"], **self._labels(arrays)}
+
+    def fields(self, unpacked: Pieces, random: np.random.Generator | None) -> Fields:
         """Each cloud's first points or, given `random`, a fresh subset."""
         clouds = []
-        for part, rows in pieces:
+        for part, rows in unpacked:
             if random is None:
-                clouds.append(part["pos"][rows, : self.points])
+                clouds.append(part["points"][rows, : self.points])
                 continue
-            pool = part["pos"].shape[1]
+            pool = part["points"].shape[1]
             # Repeats, which fill the pool of a small cloud, are drawn last.
             turn = (
                 random.random((len(rows), pool)) + np.arange(pool) // part["distinct"][rows, None]
             )
             chosen = np.argpartition(turn, self.points - 1)[:, : self.points]
-            clouds.append(part["pos"][rows[:, None], chosen])
-        pos = np.concatenate(clouds).reshape(-1, 3)
-        ptr = np.arange(0, len(pos) + 1, self.points)
-        return {"pos": (pos, ptr)}, ptr
+            clouds.append(part["points"][rows[:, None], chosen])
+        x = np.concatenate(clouds).reshape(-1, 3 + len(self.columns))
+        if self.typical_size:
+            sizes = np.isin(["", "", "", *self.prepared["columns"]], SIZE_COLUMNS)
+            x[:, sizes] = np.log1p(x[:, sizes] / self.typical_size)
+        values = {"x": x, "pos": x[:, :3].copy()} if self.columns else {"pos": x}
+        ptr = np.arange(0, len(x) + 1, self.points)
+        cuts = {"vertex": ptr, "sample": np.arange(len(ptr))}
+        return Fields(values | _whole_numbers(unpacked, "y", "sample"), cuts, self.points)
+
+
+def _take(pieces: Pieces, name: str) -> np.ndarray:
+    """These rows of one of the parts' arrays, copied once."""
+    like = pieces[0][0][name]
+    taken = np.empty((sum(len(rows) for _, rows in pieces), *like.shape[1:]), like.dtype)
+    filled = 0
+    for part, rows in pieces:
+        # In its default mode, `take` writes to a buffer first.
+        part[name].take(rows, axis=0, out=taken[filled : filled + len(rows)], mode="clip")
+        filled += len(rows)
+    return taken
+
+
+def _whole_numbers(pieces: Pieces, *names: str) -> Arrays:
+    return {name: _take(pieces, name).astype(np.int64) for name in names if name in pieces[0][0]}
+
+
+def _spans(pieces: Pieces, ptr: str) -> tuple[Pieces, np.ndarray]:
+    """The rows that the samples own in the arrays that `ptr` cuts, and the batch's own cuts."""
+    bounds = [(part[ptr][rows], part[ptr][rows + 1]) for part, rows in pieces]
+    spans = [(part, _ranges(*ends)) for (part, _), ends in zip(pieces, bounds, strict=True)]
+    return spans, np.concatenate([[0], *(end - start for start, end in bounds)]).cumsum()
+
+
+def _renumbered(vertices: np.ndarray, cuts: np.ndarray, ptr: np.ndarray) -> np.ndarray:
+    """Vertex numbers within each graph to numbers within the batch."""
+    offsets = np.repeat(ptr[:-1], np.diff(cuts))
+    return vertices + (offsets if vertices.ndim == 1 else offsets[:, None])
+
+
+def _name_of(pieces: Pieces, graph: int) -> str:
+    part, row = [(part, row) for part, rows in pieces for row in rows][graph]
+    return f"sample {part['name'][row]}" if "name" in part else "the image"
 
 
 @kernel
-def _gather(
-    x: np.ndarray,
-    parent: np.ndarray,
-    ptr: np.ndarray,
-    rows: np.ndarray,
-    out_x: np.ndarray,
-    out_parent: np.ndarray,
-    filled: int,
-) -> int:
-    for row in rows:
-        source, target = x[ptr[row] : ptr[row + 1]].ravel(), out_x[filled:].reshape(-1)
-        for i in range(len(source)):
-            target[i] = source[i]
-        for vertex in range(ptr[row], ptr[row + 1]):
-            out_parent[filled] = parent[vertex]
+def _ranges(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    joined, filled = np.empty((ends - starts).sum(), np.int64), 0
+    for span in range(len(starts)):
+        for value in range(starts[span], ends[span]):
+            joined[filled] = value
             filled += 1
-    return filled
+    return joined
+
+
+@kernel
+def _levels(parent: np.ndarray) -> np.ndarray:
+    """One pass is enough, since a parent follows its children."""
+    level = np.zeros(len(parent), np.int64)
+    for vertex in range(len(parent)):
+        if parent[vertex] != vertex:
+            level[parent[vertex]] = max(level[parent[vertex]], level[vertex] + 1)
+    return level

@@ -1,5 +1,9 @@
 """Stores and images as PyG's own data sets and transforms, for code that expects those."""
 
+import copy
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -13,14 +17,16 @@ from hiergraph.pipeline.images.pixels import to_rgb, to_uint8
 from hiergraph.pipeline.images.settings import GraphSettings
 from hiergraph.pipeline.scaling import Scaling
 from hiergraph.pipeline.store.layout import Arrays
-from hiergraph.trainer.data.loader import StoreLike, make_batcher, open_store
+from hiergraph.trainer.data.loader import StoreLike, open_store
+from hiergraph.trainer.data.options import Columns, Scale, make_batcher
 
 
 class GraphDataset(Dataset):
     """Random access to one split, with the fields and the options of `ShardLoader`.
 
-    A part stays in memory once it has been read, which for all of CIFAR-10 is about 2 GB. To
-    stream a store that does not fit, or to use its augmented views, use `ShardLoader`.
+    A part's samples are finished together, and then stay in memory: about 2 GB for all of CIFAR-10.
+    As with PyG's `InMemoryDataset`, a sample shares its tensors with the data set, but `transform`
+    gets copies. To stream a store that does not fit, or to use its views, use `ShardLoader`.
     """
 
     def __init__(
@@ -29,30 +35,44 @@ class GraphDataset(Dataset):
         split: str = "train",
         adj: str = "hierarchy",
         *,
-        columns: str | None = None,
-        scale: bool | Scaling = True,
+        columns: Columns = None,
+        scale: Scale = True,
         points: int = 1024,
         transform: Any = None,
+        classes: Sequence[str] | None = None,
+        pixels: bool = False,
     ) -> None:
         super().__init__(transform=transform)
         self.store = open_store(store)
-        self._batcher = make_batcher(self.store.manifest, self.store, adj, columns, scale, points)
+        self._batcher = make_batcher(
+            self.store.manifest, store, adj, columns, scale, points, classes=classes, pixels=pixels
+        )
         self._parts = self.store.parts(split)
-        self._starts = np.cumsum([0] + [part.samples for part in self._parts])
-        self._loaded: dict[int, Arrays] = {}
+        self._starts = [0, *accumulate(part.samples for part in self._parts)]
+        # These would outgrow the part many times over, so each sample's are made when it is used.
+        self._keeps_arrays = adj == "complete" or pixels
+        self._arrays: dict[int, Arrays] = {}
+        self._finished: dict[int, Sequence[Data]] = {}
 
     @property
     def num_classes(self) -> int:
-        return len(self.store.classes)
+        return len(self._batcher.classes or self.store.classes)
 
     def len(self) -> int:
-        return int(self._starts[-1])
+        return self._starts[-1]
 
     def get(self, idx: int) -> Data:
-        number = int(np.searchsorted(self._starts, idx, side="right")) - 1
-        if number not in self._loaded:
-            self._loaded[number] = self.store.read(self._parts[number], self._batcher.arrays)
-        return self._batcher.one(self._loaded[number], idx - self._starts[number])
+        number = bisect_right(self._starts, idx) - 1
+        part, row = self._parts[number], idx - self._starts[number]
+        if self._keeps_arrays:
+            if number not in self._arrays:
+                self._arrays[number] = self._batcher.read(self.store, part)
+            return self._batcher.separately(self._arrays[number], np.array([row]))[0]
+        if number not in self._finished:
+            arrays = self._batcher.read(self.store, part)
+            self._finished[number] = self._batcher.separately(arrays, np.arange(part.samples))
+        sample = copy.copy(self._finished[number][row])
+        return sample if self.transform is None else sample.apply(torch.clone)
 
 
 class ToHierarchy(BaseTransform):
@@ -73,7 +93,7 @@ class ToHierarchy(BaseTransform):
         scale: Scaling | None = None,
     ) -> None:
         self._encoder = GraphEncoder(GraphSettings(segments, features, 1, size))
-        described = {"kind": "graphs", "columns": self._encoder.columns}
+        described = {"kind": "graphs", "columns": list(self._encoder.columns), "settings": {}}
         self._batcher = make_batcher(described, self, adj, features, scale or False, 0)
 
     def forward(self, data: Image.Image | np.ndarray | torch.Tensor) -> Data:
@@ -83,9 +103,7 @@ class ToHierarchy(BaseTransform):
             )
         image = to_rgb(data if isinstance(data, Image.Image) else to_uint8(np.asarray(data)))
         arrays, _ = self._encoder.pack([self._encoder.encode(image)])
-        graph = self._batcher.one(arrays, 0)
-        graph.parent = torch.from_numpy(arrays["parent"]).long()
-        return graph
+        return self._batcher.one(arrays, 0)
 
     def __call__(self, data: Any) -> Data:
         return self.forward(data)  # the base class would copy the image first, for nothing

@@ -2,22 +2,29 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from functools import cached_property
 
 import numpy as np
-import torch.distributed
 from torch.utils.data import IterableDataset, get_worker_info
 from torch_geometric.data import Batch
 
-from hiergraph.pipeline.errors import HiergraphError
-from hiergraph.pipeline.images.columns import COLUMNS
-from hiergraph.pipeline.scaling import Scaling
-from hiergraph.pipeline.settings import check_choice, check_range
-from hiergraph.pipeline.store.layout import Arrays, Part, Record, Store
-from hiergraph.trainer.data.batches import Batcher, CloudBatcher, GraphBatcher, Pieces
-from hiergraph.trainer.data.sampler import WINDOW_PARTS, EpochPlan, draw_views, plan_epoch
-from hiergraph.trainer.engine.settings import ADJACENCIES
+from hiergraph.pipeline.scaling import Scaling as Scaling
+from hiergraph.pipeline.settings import check_range
+from hiergraph.pipeline.store.layout import Arrays, Part, Store
+from hiergraph.trainer.data.adjacency import check_complete_fits
+from hiergraph.trainer.data.batches import Pieces
+from hiergraph.trainer.data.options import Columns, Scale, make_batcher
+from hiergraph.trainer.data.padding import Buckets
+from hiergraph.trainer.data.sampler import (
+    WINDOW_PARTS,
+    EpochPlan,
+    draw_views,
+    plan_epoch,
+    rank_and_world_size,
+)
 
 StoreLike = Store | str | os.PathLike[str]
 
@@ -30,23 +37,29 @@ class ShardLoader(IterableDataset[Batch]):
     """Serves each sample of a split once an epoch, holding only a few parts at a time.
 
     A batch of graphs has `x`, `edge_index`, `edge_attr` (the distance between an edge's ends in
-    `x`) and `pos` (centroids, in pixels). A batch of clouds has `pos`. Both have `y`, `batch`,
-    `ptr` and `sample`, each sample's place in the source's own split.
+    `x`), `pos` (centroids, in pixels), `parent`, `level` and, with region labels, `counts`. A batch
+    of clouds has `pos` and, with features, `x`. Both have `y`, `batch`, `ptr`, `largest` and
+    `sample`, each sample's place in the source's own split.
 
     Args:
         store: A store, or its path or URL.
         split: "train", "val" or "test".
-        adj: For graphs: "hierarchy", "knn", "complete" or "spatial", which adds `edge_type`.
+        adj: For graphs: "hierarchy", "knn", "complete", one of your own, or "spatial" or
+            "touching", which add `edge_type`.
         batch_size: Samples in a batch, on each rank.
         shuffle: Draw a new order each epoch, and new views or subsets of points.
         seed: With the epoch, decides everything that is drawn.
-        columns: For graphs: "basic", "paper" or "rich". The default is all that the store has.
-        scale: For graphs: True for the store's training statistics, False for raw features, or
-            the `Scaling` of a trained model.
+        columns: Feature sets joined by "+", such as "paper" or "normals+size", or a list of single
+            columns. The default is all that the store has.
+        scale: True for the store's training statistics, False for raw features, or the `scaling`
+            of a run.
         views: Whether shuffling draws on the store's augmented views.
         points: For clouds: the points in each.
         even: Make batch sizes differ by at most one, rather than end with a small batch.
         rank, world_size: This process's share. By default, that of `torch.distributed`.
+        classes: Number `y` and `counts` by these names, rather than by the store's own classes.
+        pixels: For graphs: add `image`, `superpixels` (each pixel's leaf) and `image_shape`.
+        pad: For graphs: fill each batch up to one of a few shapes, with graphs whose `y` is -100.
     """
 
     def __init__(
@@ -58,25 +71,33 @@ class ShardLoader(IterableDataset[Batch]):
         shuffle: bool = False,
         *,
         seed: int = 0,
-        columns: str | None = None,
-        scale: bool | Scaling = True,
+        columns: Columns = None,
+        scale: Scale = True,
         views: bool = True,
         points: int = 1024,
         even: bool = False,
         rank: int | None = None,
         world_size: int | None = None,
+        classes: Sequence[str] | None = None,
+        pixels: bool = False,
+        pad: bool = False,
     ) -> None:
         check_range("batch-size", batch_size, 1)
         self.store = open_store(store)
-        self.batcher = make_batcher(self.store.manifest, self.store, adj, columns, scale, points)
+        self.batcher = make_batcher(
+            self.store.manifest, store, adj, columns, scale, points, classes=classes, pixels=pixels
+        )
         augmented = shuffle and views and split == "train"
         count = self.store.manifest["settings"].get("views", 1) if augmented else 1
         self._views = [self.store.parts(split, view) for view in range(count)]
         self.batch_size, self.shuffle, self.seed, self.even = batch_size, shuffle, seed, even
-        joined = torch.distributed.is_available() and torch.distributed.is_initialized()
-        self.rank = (torch.distributed.get_rank() if joined else 0) if rank is None else rank
-        self.world_size = world_size or (torch.distributed.get_world_size() if joined else 1)
+        own_rank, ranks = rank_and_world_size()
+        self.rank, self.world_size = own_rank if rank is None else rank, world_size or ranks
+        self.pad = pad and self.store.kind == "graphs"
         self.epoch = 0
+        if adj == "complete" and self.store.kind == "graphs":
+            ptr = self.store.read(self._views[0][0], ["ptr"])["ptr"]
+            check_complete_fits(np.diff(ptr), min(batch_size, self.store.splits[split]))
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next epoch. Each pass advances it, except in `DataLoader` workers."""
@@ -103,10 +124,27 @@ class ShardLoader(IterableDataset[Batch]):
         worker = get_worker_info()
         place, workers = (worker.id, worker.num_workers) if worker else (0, 1)
         mine = range(len(plan) * place // workers, len(plan) * (place + 1) // workers)
-        for batch, pieces in zip(mine, self._read_ahead(plan, mine, parts), strict=True):
-            yield self.batcher(pieces, self._random(epoch, self.rank, batch))
+        with closing(self._read_ahead(plan, mine, parts)) as read:
+            for batch, pieces in zip(mine, read, strict=True):
+                fields = self.batcher.fields(pieces, self._random(epoch, self.rank, batch))
+                if self.pad:
+                    fields = self._buckets.pad(fields)
+                yield fields.to_batch(self.batcher.prepared)
 
-    def _read_ahead(self, plan: EpochPlan, batches: range, parts: list[Part]) -> Iterator[Pieces]:
+    @cached_property
+    def _buckets(self) -> Buckets:
+        """Sized by the split's first graphs, whatever the epoch."""
+        batch_size = int(np.diff(self._plan(None).cuts).max(initial=1))
+        part = self.batcher.read(self.store, self._views[0][0])
+        sizes = np.diff(part["ptr"])
+        rows = np.arange(min(len(sizes), 4 * batch_size))
+        groups = np.split(rows, rows[batch_size::batch_size])
+        edges = [np.diff(self.batcher.fields([(part, g)], None).cuts["edge"]) for g in groups]
+        return Buckets.around(sizes, np.concatenate(edges), batch_size)
+
+    def _read_ahead(
+        self, plan: EpochPlan, batches: range, parts: list[Part]
+    ) -> Generator[Pieces, None, None]:
         """Read parts in the background, a window ahead, and drop each after its last row."""
         needed = plan.parts[plan.cuts[batches.start] : plan.cuts[batches.stop]]
         numbers, first_use = np.unique(needed, return_index=True)
@@ -120,7 +158,7 @@ class ShardLoader(IterableDataset[Batch]):
             while True:
                 while unread and len(coming) < WINDOW_PARTS:
                     part = parts[unread[0]]
-                    future = reader.submit(self.store.read, part, self.batcher.arrays)
+                    future = reader.submit(self.batcher.read, self.store, part)
                     coming.append((unread.popleft(), future))
                 if number in held:
                     return held[number]
@@ -137,38 +175,3 @@ class ShardLoader(IterableDataset[Batch]):
                         del held[number]
         finally:
             reader.shutdown(cancel_futures=True)
-
-
-def make_batcher(
-    manifest: Record,
-    name: object,
-    adj: str,
-    columns: str | None,
-    scale: bool | Scaling,
-    points: int,
-) -> Batcher:
-    """The batcher for data as `manifest` describes it, or an error if it cannot serve."""
-    if manifest["kind"] == "clouds":
-        check_range("points", points, 1)
-        if points > (pool := manifest["settings"]["points"]):
-            raise HiergraphError(
-                f"{name} holds {pool:,} points for each shape, fewer than {points:,}. Rebuild it "
-                f"with `hiergraph points SOURCE --out STORE --points {points} --overwrite`."
-            )
-        return CloudBatcher(points)
-
-    check_choice("adj", adj, ADJACENCIES)
-    columns = columns or manifest["settings"]["features"]
-    check_choice("columns", columns, COLUMNS)
-    stored, wanted = manifest["columns"], COLUMNS[columns]
-    if not set(wanted) <= set(stored):
-        raise HiergraphError(
-            f"{name} lacks the {columns} columns. Rebuild it with `--features {columns}`."
-        )
-    chosen = [stored.index(column) for column in wanted]
-    scaling = Scaling(**manifest["scaling"]) if scale is True else scale
-    return GraphBatcher(
-        adj,
-        slice(len(chosen)) if chosen == list(range(len(chosen))) else chosen,
-        scaling.select(wanted) if scaling else None,
-    )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch.distributed
 
 WINDOW_PARTS = 4
 
@@ -23,6 +24,13 @@ class EpochPlan:
         """The parts that a batch draws on, each with its rows."""
         parts, rows = (a[self.cuts[batch] : self.cuts[batch + 1]] for a in (self.parts, self.rows))
         return [(part, rows[parts == part]) for part in dict.fromkeys(parts.tolist())]
+
+
+def rank_and_world_size() -> tuple[int, int]:
+    """This process's place among those that train together. Outside `torchrun` it is alone."""
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_rank(), torch.distributed.get_world_size()
+    return 0, 1
 
 
 def plan_epoch(

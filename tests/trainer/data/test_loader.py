@@ -14,9 +14,9 @@ from torch_geometric.data import Batch
 
 from hiergraph.pipeline import COLUMNS, HiergraphError, Store, image_to_graph
 from hiergraph.trainer import GraphDataset, Scaling, ShardLoader, ToHierarchy
-from hiergraph.trainer.data.adjacency import find_edges
+from hiergraph.trainer.data.adjacency import Forest
+from hiergraph.trainer.data.registry import ADJACENCIES
 from hiergraph.trainer.data.sampler import draw_views, plan_epoch
-from hiergraph.trainer.engine.settings import ADJACENCIES, PAPER_ADJACENCIES
 from tests.generated import picture
 
 
@@ -47,8 +47,8 @@ def test_a_part_goes_through_all_of_its_views():
     assert len(set(drawn[0])) == 3
 
 
-@pytest.mark.parametrize("adj", PAPER_ADJACENCIES)
-@given(st.lists(st.integers(1, 12), min_size=1, max_size=4), st.integers(0, 99))
+@pytest.mark.parametrize("adj", ["hierarchy", "knn", "complete"])
+@given(st.lists(st.integers(1, 80), min_size=1, max_size=4), st.integers(0, 99))
 def test_edges_are_the_plain_ones(adj, leaves, seed):
     random = np.random.default_rng(seed)
     ptr = np.cumsum([0] + [2 * count - 1 for count in leaves])
@@ -68,7 +68,10 @@ def test_edges_are_the_plain_ones(adj, leaves, seed):
             expected += [
                 (v, u) for u in {"hierarchy": linked, "knn": others[:8], "complete": others}[adj]
             ]
-    edges, lengths, edge_ptr = find_edges(adj, x, np.concatenate(parents).astype(np.int32), ptr)
+    parent = np.concatenate(parents) + np.repeat(ptr[:-1], np.diff(ptr))
+    edges, lengths, edge_ptr, _ = ADJACENCIES[adj].target(
+        Forest(x, x, parent, x, ptr, np.empty((0, 2), int))
+    )
     assert sorted(map(tuple, edges.T)) == sorted(expected)
     np.testing.assert_allclose(
         lengths[:, 0], np.linalg.norm(x[edges[0]] - x[edges[1]], axis=1), 1e-6
@@ -90,7 +93,7 @@ def test_spatial_edges_are_the_tree_and_scikit_images_neighbours(seed, segments,
     torch.testing.assert_close(graph.edge_attr[:, 0], (source - target).norm(dim=1))
 
 
-@pytest.mark.parametrize("adj", ADJACENCIES)
+@pytest.mark.parametrize("adj", ["hierarchy", "knn", "complete", "spatial", "touching"])
 def test_a_batch_is_what_pyg_would_make(graph_store, adj):
     ours = next(iter(ShardLoader(graph_store, adj=adj, batch_size=11)))
     graphs = list(GraphDataset(graph_store, adj=adj)[:11])
