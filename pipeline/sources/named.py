@@ -1,5 +1,6 @@
 """Data sets known by name: found in `data/raw/`, or else downloaded there."""
 
+import hashlib
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,7 +56,9 @@ def find_or_fetch(download: Download, raw: Path = RAW_FOLDER) -> Path:
     for name in download.folders:
         if (raw / name).is_dir():
             return raw / name
-    if not (raw / download.archive).is_file():
+    if (raw / download.archive).is_file():
+        _check_digest(raw / download.archive, download.sha256)
+    else:
         _fetch(download, raw)
     say(f"Unpacking {raw / download.archive}")
     name = download.folders[0]
@@ -63,7 +66,23 @@ def find_or_fetch(download: Download, raw: Path = RAW_FOLDER) -> Path:
         unpack(raw / download.archive, Path(scratch))
         if not Path(scratch, name).is_dir():
             raise HiergraphError(f"{raw / download.archive} has no folder {name}. Replace it.")
-        return Path(scratch, name).rename(raw / name)
+        try:
+            Path(scratch, name).rename(raw / name)
+        except OSError:
+            if not (raw / name).is_dir():  # or else another build unpacked it meanwhile
+                raise
+    return raw / name
+
+
+def _check_digest(archive: Path, expected: str) -> None:
+    with archive.open("rb") as file:
+        found = hashlib.file_digest(file, "sha256").hexdigest()
+    if found != expected:
+        raise HiergraphError(
+            f"{archive} is damaged, or is not the published archive: its SHA-256 is {found}, not "
+            f"{expected}. Move it away to download it afresh, or pass its path as SOURCE to use "
+            "it as it is."
+        )
 
 
 def _fetch(download: Download, raw: Path) -> None:
