@@ -1,7 +1,8 @@
 """What a long job tells its user. All of it goes to stderr."""
 
 import sys
-from importlib.metadata import version
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
 
 from tqdm import tqdm
 
@@ -27,5 +28,9 @@ def progress_bar(label: str, total: int, unit: str, done: int = 0, hide: bool = 
 
 
 def versions(*libraries: str) -> dict[str, str]:
-    """The installed versions of hiergraph and of the named libraries."""
-    return {name: version(name) for name in ("hiergraph", *libraries)}
+    """The installed versions of hiergraph and of those named libraries that are installed."""
+    found = {"hiergraph": version("hiergraph")}
+    for name in libraries:
+        with suppress(PackageNotFoundError):
+            found[name] = version(name)
+    return found
