@@ -152,7 +152,7 @@ class ShardLoader(IterableDataset[Batch]):
         rows_left = np.bincount(needed)
         coming: deque[tuple[int, Future[Arrays]]] = deque()
         held: dict[int, Arrays] = {}
-        reader = ThreadPoolExecutor(2)
+        reader = ThreadPoolExecutor(2, "hiergraph-parts")
 
         def fetch(number: int) -> Arrays:
             while True:
