@@ -94,6 +94,16 @@ class Store:
         """One per-sample array, such as `y` or `name`, over a whole split."""
         return np.concatenate([self.read(part, [name])[name] for part in self.parts(split)])
 
+    def keys(self, split: str) -> Arrays:
+        """What recognises each sample elsewhere: its `file`, and from format 2 its `content`."""
+        if "file_key" not in self.parts(split)[0].digests:
+            return {"file": self.column(split, "key")}
+        return {"content": self.column(split, "key"), "file": self.column(split, "file_key")}
+
+    def check_trainable(self) -> None:
+        if (count := self.splits["val"]) < 2:
+            raise HiergraphError(f"{self} has {count} in its val split, which is too few.")
+
     def damaged_parts(self) -> list[str]:
         """Read everything, and list the parts that are not as they were written."""
 
