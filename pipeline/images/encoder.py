@@ -1,55 +1,155 @@
 """Images as the job sees them, and as a store holds them."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
+from PIL import Image
 
-from hiergraph.pipeline.images.columns import COLUMNS
-from hiergraph.pipeline.images.graph import RegionTree, image_to_graph
-from hiergraph.pipeline.images.pixels import read_image, resize, to_rgb
-from hiergraph.pipeline.images.settings import DEFAULT_SIZE, GraphSettings
-from hiergraph.pipeline.images.views import make_view
+from hiergraph.pipeline.errors import HiergraphError
+from hiergraph.pipeline.images.backbone import PREFIX, Backbone
+from hiergraph.pipeline.images.bands import band_columns, band_features, centroids
+from hiergraph.pipeline.images.compact import POSITION, Layout
+from hiergraph.pipeline.images.decoding import Content, Decoder, Raster, Shape
+from hiergraph.pipeline.images.graph import GraphMaker
+from hiergraph.pipeline.images.masks import MaskFormat, at_stored_size, count_by_region
+from hiergraph.pipeline.images.pictures import (
+    PICTURE_ARRAYS,
+    Picture,
+    join,
+    pack_labels,
+    pack_trees,
+    unpack_picture,
+)
+from hiergraph.pipeline.images.pixels import PixelFormat, key_of_values
+from hiergraph.pipeline.images.released import decode_as_released
+from hiergraph.pipeline.images.settings import DEFAULT_SEGMENTS, DEFAULT_SIZE, GraphSettings
+from hiergraph.pipeline.images.stages import FEATURES
+from hiergraph.pipeline.images.views import plan_view
+from hiergraph.pipeline.messages import say
 from hiergraph.pipeline.scaling import Scaling, log_sums
 from hiergraph.pipeline.sources.samples import Samples
-from hiergraph.pipeline.store.layout import Arrays, Record, pixel_grids
+from hiergraph.pipeline.store.digests import digest_json
+from hiergraph.pipeline.store.layout import Arrays, Record
 
-Picture = tuple[np.ndarray, RegionTree]
-PICTURE_ARRAYS = ("x", "parent", "ptr", "shape", "superpixels", "image")
-_PART_BYTES = 40_000_000
-_REGIONS_PER_SEGMENT = 2.36  # as on CIFAR-10
+__all__ = ["PICTURE_ARRAYS", "GraphEncoder", "Picture", "unpack_picture"]
+
+FEATURE_VERSION = 2
+"""Raise it whenever our code gives other values for the same image, so that no build mixes them."""
 
 
+@dataclass(frozen=True)
 class GraphEncoder:
-    kind = "graphs"
+    """From settings alone, it takes grey and colour images. `fitted` and `like` fill in the rest."""
 
-    def __init__(
-        self,
-        settings: GraphSettings,
-        shape: Sequence[int] | None = None,
-        longest: int | None = None,
-    ) -> None:
-        """To match a store, give the one `shape` of its images, or else their `longest` side."""
-        self.settings, self.shape, self.longest = settings, shape, longest
-        self.views = settings.views
-        self.columns = COLUMNS[settings.features]
+    kind: ClassVar[str] = "graphs"
+    settings: GraphSettings
+    shape: Sequence[int] | None = None
+    """To match a store, the one shape of its images."""
+    longest: int | None = None
+    """The longest side that is left as it is, where there is no `shape` or `size`."""
+    pixel_format: PixelFormat = field(default_factory=PixelFormat)
+    mask_format: MaskFormat | None = None
+    backbones: Sequence[Backbone] = ()
+    layout: Layout | None = None
+    """With None, features are packed as they are, in `x`."""
+    is_like_a_store: bool = False
+    typical_pixels: float = DEFAULT_SIZE**2
+    notices: Sequence[str] = ()
 
-    def part_size(self, samples: Samples) -> int:
-        fitting = max(_PART_BYTES // self.expected_bytes(samples), 1)
-        return min(1024, 2 ** (fitting.bit_length() - 1))
+    def __post_init__(self) -> None:
+        self.maker  # noqa: B018  Names are looked up here, and travel to the workers as stages.
+        if not self.backbones:
+            names = [name for name in self._feature_names if name.startswith(PREFIX)]
+            found = [Backbone.find(name.removeprefix(PREFIX)) for name in names]
+            object.__setattr__(self, "backbones", found)
 
-    def expected_bytes(self, samples: Samples) -> int:
-        height, width = self._shape_for(*(samples.row_shape or (DEFAULT_SIZE, DEFAULT_SIZE))[:2])
-        regions = _REGIONS_PER_SEGMENT * (self.settings.segments or 20)
-        return int(regions * 4 * (len(self.columns) + 1) + 3 * height * width)
+    @classmethod
+    def like(cls, manifest: Mapping[str, Any]) -> "GraphEncoder":
+        """The encoder that prepares new images as this store's were."""
+        given = manifest["settings"]
+        masks, layout = manifest.get("mask_format"), manifest.get("layout")
+        encoder = cls(
+            GraphSettings(**{f.name: given[f.name] for f in fields(GraphSettings) if f.name in given}),
+            manifest["image_shape"],
+            manifest["longest_side"],
+            PixelFormat(**manifest.get("pixel_format", {"released": True})),
+            MaskFormat(**masks) if masks else None,
+            [Backbone(**backbone) for backbone in manifest.get("backbones", [])],
+            Layout(**layout) if layout else None,
+            is_like_a_store=True,
+        )
+        if list(encoder.columns) != list(manifest["columns"]):
+            raise HiergraphError(
+                f"--features {given['features']} no longer gives the columns that it did. Pass the "
+                "plug-in as it was, or build and train again."
+            )
+        for stage, code in manifest.get("plugins", {}).items():
+            if encoder.maker.code.get(stage) != code:
+                say(f"The code of the {stage} has changed, so its graphs may differ from before.")
+        return encoder
 
-    def encode(self, content: Path | np.ndarray, index: int = 0, view: int = 0) -> Picture:
-        image = read_image(content) if isinstance(content, Path) else to_rgb(content)
-        image = make_view(resize(image, self._shape_for(*image.shape[:2])), index, view)
-        return image, image_to_graph(image, (self.settings.segments or 20), self.settings.features)
+    def fitted(self, samples: Samples) -> "GraphEncoder":
+        """With all that is chosen from the training images and the masks."""
+        from hiergraph.pipeline.images.fitting import fit
 
-    def _shape_for(self, height: int, width: int) -> tuple[int, int]:
+        return fit(self, samples)
+
+    def fitted_to(self, content: Content) -> "GraphEncoder":
+        """For one image that belongs to no store: with its own bands and range."""
+        from hiergraph.pipeline.images.survey import fit_pixel_format, look_at
+
+        glances = look_at([content], self.decoder)
+        return replace(self, pixel_format=fit_pixel_format(glances, self.rgb_bands))
+
+    @property
+    def views(self) -> int:
+        return self.settings.views
+
+    @property
+    def rgb_bands(self) -> list[int] | None:
+        return [int(band) for band in self.settings.rgb_bands or ()] or None
+
+    @cached_property
+    def maker(self) -> GraphMaker:
+        chosen = self.settings
+        features = "+".join(self._registered_names) or "basic"
+        segments = chosen.segments or DEFAULT_SEGMENTS
+        return GraphMaker(segments, features, chosen.segmenter, chosen.hierarchy, chosen.parameters)
+
+    @cached_property
+    def decoder(self) -> Decoder:
+        return Decoder(self.shape_for, self.pixel_format.bands, self.rgb_bands is not None)
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        made = self.maker.columns if self._registered_names else ()
+        return (*made, *(column for columns in self.added_sets.values() for column in columns))
+
+    @property
+    def added_sets(self) -> dict[str, list[str]]:
+        """The columns that follow those of the registered feature sets."""
+        pixels = self.pixel_format
+        bands = {"bands": band_columns(pixels.bands)} if pixels.measures_bands else {}
+        return bands | {PREFIX + backbone.name: backbone.columns for backbone in self.backbones}
+
+    @cached_property
+    def our_columns(self) -> frozenset[str]:
+        """Those of the built-in feature sets."""
+        stages = [FEATURES[name] for name in self._registered_names]
+        return frozenset(c for stage in stages if stage.is_ours for c in stage.details["columns"])
+
+    @property
+    def _feature_names(self) -> list[str]:
+        return list(dict.fromkeys(name.strip() for name in self.settings.features.split("+")))
+
+    @cached_property
+    def _registered_names(self) -> list[str]:
+        return [name for name in self._feature_names if not name.startswith(PREFIX)]
+
+    def shape_for(self, height: int, width: int) -> Shape:
         """The longer side becomes `size`. Without one, only a large image is shrunk."""
         if self.shape:
             return self.shape[0], self.shape[1]
@@ -57,39 +157,136 @@ class GraphEncoder:
         scale = (self.settings.size or min(longer, self.longest or DEFAULT_SIZE)) / longer
         return max(round(height * scale), 1), max(round(width * scale), 1)
 
-    def pack(self, encoded: Sequence[Picture]) -> tuple[Arrays, Record]:
-        def join(pieces: list[np.ndarray], dtype: type, *row: int) -> np.ndarray:
-            return np.concatenate(
-                [np.empty((0, *row), dtype), *pieces], dtype=dtype, casting="unsafe"
-            )
+    def part_size(self, samples: Samples) -> int:
+        from hiergraph.pipeline.images.sizes import part_size
 
-        trees = [tree for _, tree in encoded]
-        arrays = {
-            "x": join([tree.x for tree in trees], np.float32, len(self.columns)),
-            "parent": join([tree.parent for tree in trees], np.int32),
-            "ptr": np.cumsum([0] + [len(tree.parent) for tree in trees], dtype=np.int64),
-            "shape": np.array([tree.superpixels.shape for tree in trees], np.int32).reshape(-1, 2),
-            "superpixels": join([tree.superpixels.ravel() for tree in trees], np.uint16),
-            "image": join([image.reshape(-1, 3) for image, _ in encoded], np.uint8, 3),
+        return part_size(self)
+
+    def expected_bytes(self, samples: Samples) -> int:
+        from hiergraph.pipeline.images.sizes import expected_bytes
+
+        return expected_bytes(self, samples)
+
+    def decode(self, content: Content | Raster) -> Raster:
+        if isinstance(content, Raster):
+            return content
+        return decode_as_released(content) if self.pixel_format.released else self.decoder(content)
+
+    def content_key(self, content: Content | Raster) -> int:
+        """Equal for equal pixels in any file format, whatever the settings."""
+        if isinstance(content, Raster) and content.source is not None:
+            content = content.source if content.is_draft or self.pixel_format.released else content
+        whole = replace(self.decoder, shape_for=None)
+        return key_of_values(content if isinstance(content, Raster) else whole(content))
+
+    def encode(
+        self, content: Content | Raster, index: int = 0, view: int = 0, mask: Content | None = None
+    ) -> Picture:
+        """From a path, a Pillow image, or an array of shape H x W, H x W x C or C x H x W."""
+        raster = self.decode(content)
+        shape = self.shape_for(*raster.shape)
+        image, bands = self.pixel_format.prepare(raster, shape)
+        masks = None if mask is None else self._masks()
+        labels = None if mask is None or masks is None else masks.read(mask, raster.shape)
+        moved = plan_view(shape, index, view, bool(self.settings.mirror))
+        image = moved.of(image) if view else image
+        tree = self.maker(image)
+        own = tree.x if self._registered_names else tree.x[:, :0]
+        if bands is not None:
+            own = np.hstack([own, band_features(moved.of(bands), tree)])
+        tree = tree if own is tree.x else replace(tree, x=own)
+        if masks is None or labels is None:
+            return Picture(image, tree, raster.shape)
+        counts = count_by_region(labels, len(masks.classes), tree, moved)
+        return Picture(image, tree, raster.shape, counts, at_stored_size(labels, moved))
+
+    def paint(self, picture: Picture, leaf_classes: np.ndarray) -> Image.Image:
+        """A palette image of class numbers at the file's own size, from each leaf's class."""
+        superpixels = picture.tree.superpixels
+        shape = picture.file_shape or picture.image.shape[:2]
+        return self._masks().paint(superpixels, np.asarray(leaf_classes), (shape[0], shape[1]))
+
+    def _masks(self) -> MaskFormat:
+        if self.mask_format is None:
+            raise HiergraphError("These graphs were built with no masks, so regions have no class.")
+        return self.mask_format
+
+    def pack(self, encoded: Sequence[Picture]) -> tuple[Arrays, Record]:
+        """The arrays as they are stored, and notes for `describe`. Backbones run here, in batches."""
+        images, trees = [p.image for p in encoded], [p.tree for p in encoded]
+        width = len(self.columns)
+        learned = sum(backbone.width for backbone in self.backbones)
+        blocks = [join((tree.x for tree in trees), np.float32, width - learned)]
+        blocks += [join(b.pool(images, trees), np.float32, b.width) for b in self.backbones]
+        if not self.our_columns.issuperset(POSITION):
+            blocks.append(join(map(centroids, trees), np.float32, 2))
+        x = np.hstack(blocks) if len(blocks) > 1 else blocks[0]
+        if self.layout:
+            arrays = self.layout.compact(x)
+        elif x.shape[1] > width:
+            arrays = {"x": x[:, :width].copy(), "pos": x[:, width:].copy()}
+        else:
+            arrays = {"x": x}
+        arrays |= pack_trees(encoded)
+        if self.mask_format:
+            arrays |= pack_labels(encoded, len(self.mask_format.classes))
+        notes = {
+            "log_sums": log_sums(x)[:, :width].tolist(),
+            "shapes": sorted(map(list, {image.shape[:2] for image in images})),
+            "leaves": np.transpose(np.unique([t.leaves for t in trees], return_counts=True)).tolist(),
         }
-        shapes = np.unique(arrays["shape"], axis=0)
-        return arrays, {"log_sums": log_sums(arrays["x"]).tolist(), "shapes": shapes.tolist()}
+        if "counts" in arrays:
+            notes["class_pixels"] = arrays["counts"][arrays["ptr"][1:] - 1].sum(0).tolist()
+        return arrays, notes
+
+    def identity(self) -> Record:
+        """Everything that decides what `encode` and `pack` give."""
+        sizes = {"shape": self.shape and list(self.shape), "longest": self.longest}
+        # These follow from the rest, and would only lengthen a list of differences.
+        implied = ("columns", "feature_sets", "classes", "layout")
+        known = self.description()
+        return {
+            "feature_version": FEATURE_VERSION,
+            "column_digest": digest_json([known["columns"], known["layout"]]),
+            **asdict(self.settings),
+            **sizes,
+            **{name: value for name, value in known.items() if name not in implied},
+        }
+
+    def description(self) -> Record:
+        """The manifest's fields that are known before any image is encoded."""
+        sets = {name: list(FEATURES[name].details["columns"]) for name in self._registered_names}
+        described: Record = {
+            "columns": list(self.columns),
+            "feature_sets": sets | self.added_sets,
+            "layout": self.layout and asdict(self.layout),
+            "pixel_format": asdict(self.pixel_format),
+            "plugins": self.maker.code,
+            "backbones": [asdict(backbone) for backbone in self.backbones],
+        }
+        if masks := self.mask_format:
+            described |= {"task": "regions", "classes": masks.classes, "mask_format": asdict(masks)}
+        return described
 
     def describe(self, notes: Sequence[Record], training: Sequence[Record]) -> Record:
         sums = np.sum([note["log_sums"] for note in training], axis=0)
         shapes = {tuple(shape) for note in notes for shape in note["shapes"]}
+        leaves, images = np.array([pair for note in notes for pair in note["leaves"]]).T
+        mean = float(np.average(leaves, weights=images))
+        notices = [
+            f"Aiming for {self.maker.segments:,} superpixels an image made {mean:,.1f} on average "
+            f"({leaves.min():,} to {leaves.max():,}).",
+            *self.notices,
+        ]
+        if self.mask_format:
+            pixels = np.sum([note["class_pixels"] for note in training], axis=0)
+            if absent := [self.mask_format.classes[at] for at in np.flatnonzero(pixels == 0)]:
+                notices.append(f"No training mask has these classes: {', '.join(absent)}.")
         return {
-            "columns": list(self.columns),
+            **self.description(),
             "scaling": asdict(Scaling.from_sums(self.columns, sums)),
             "image_shape": list(min(shapes)) if len(shapes) == 1 else None,
             "longest_side": max(max(shape) for shape in shapes),
+            "superpixels": {"mean": mean, "least": int(leaves.min()), "most": int(leaves.max())},
+            "notices": notices,
         }
-
-
-def unpack_picture(arrays: Arrays, row: int) -> Picture:
-    """One sample of a part's `PICTURE_ARRAYS`."""
-    regions = slice(*arrays["ptr"][row : row + 2])
-    (image,) = pixel_grids(arrays, "image", np.array([row]))
-    (superpixels,) = pixel_grids(arrays, "superpixels", np.array([row]))
-    x, parent = arrays["x"][regions], arrays["parent"][regions]
-    return image, RegionTree(x, parent, superpixels.astype(np.int32))

@@ -1,0 +1,92 @@
+"""The range of a store's deep pixels: the values that become black and white."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+Range = list[float]
+"""[low, high): low becomes 0, and high would become 256."""
+
+_WINDOW_VALUES = 12_000
+_LEAST_LEVELS = 16
+_TAIL = 1e-4
+
+
+def sample_windows(values: np.ndarray) -> np.ndarray:
+    """N x bands x 9: evenly spaced 3 x 3 windows of an image, with NaN as minus infinity."""
+    height, width, bands = values.shape
+    if min(height, width) < 3:
+        values = np.pad(values, [(1, 1), (1, 1), (0, 0)], mode="edge")
+    step = int(np.ceil(np.sqrt(height * width * bands / _WINDOW_VALUES)))
+    windows = sliding_window_view(values, (3, 3), (0, 1))[::step, ::step]
+    found = windows.reshape(-1, bands, 9).astype(np.float64)
+    return np.where(np.isnan(found), -np.inf, found)
+
+
+def fit_ranges(windows: Sequence[np.ndarray], bands: int, is_float: bool) -> list[Range]:
+    """A range for each band, from `sample_windows` of the training images.
+
+    Bands share one, which keeps their balance, but for any that would fill under a quarter of it.
+    """
+    own = [
+        _bounds(np.concatenate([w[:, min(band, w.shape[1] - 1)] for w in windows]))
+        for band in range(bands)
+    ]
+    joint = min(low for low, _ in own), max(high for _, high in own)
+    wide = [bounds for bounds in own if 4 * (bounds[1] - bounds[0]) >= joint[1] - joint[0]] or own
+    shared = min(low for low, _ in wide), max(high for _, high in wide)
+    is_shared = [4 * (high - low) >= shared[1] - shared[0] and (low, high) in wide for low, high in own]
+    return [_rounded(*(shared if s else b), is_float) for s, b in zip(is_shared, own, strict=True)]
+
+
+def usual_range(values: np.ndarray) -> Range:
+    """For a deep image among 8-bit ones: the first customary range that holds it."""
+    finite = values[np.isfinite(values)]
+    low, high = finite.min(initial=0), finite.max(initial=0)
+    if values.dtype.kind == "f" and -0.01 <= low and high <= 1.01:
+        return [0, 1]
+    for top in (2**8, 2**12, 2**16):
+        if low >= 0 and high < top:
+            return [0, top]
+    raise ValueError(
+        f"its pixels run from {low} to {high}, where 8-bit ones are expected; scale them to "
+        "0 to 255, or to 0 to 1"
+    )
+
+
+def _bounds(windows: np.ndarray) -> tuple[float, float]:
+    """One band's least and greatest value, hot pixels and no-data marks apart."""
+    centres = windows[:, 4][np.isfinite(windows[:, 4])]
+    medians = np.partition(windows, 4, axis=1)[:, 4]  # no lone pixel survives a median
+    for values in (medians[np.isfinite(medians)], centres):  # nor does a thin line, on its own
+        if len(values):
+            low, high = np.quantile(_without_marks(values), [_TAIL, 1 - _TAIL], method="nearest")
+            if low < high:
+                margin = (high - low) / 4  # a median also blunts true peaks
+                near = centres[(centres >= low - margin) & (centres <= high + margin)]
+                return float(near.min(initial=low)), float(near.max(initial=high))
+    return (float(centres[0]),) * 2 if len(centres) else (0.0, 0.0)
+
+
+def _without_marks(values: np.ndarray) -> np.ndarray:
+    """Drop an extreme value that stands far from all the others, as -9999 or 65535 does."""
+    levels = np.unique(values)
+    for _ in range(4):
+        if len(levels) <= _LEAST_LEVELS:
+            break
+        below, above = levels[1] - levels[0], levels[-1] - levels[-2]
+        if 8 * max(below, above) > levels[-1] - levels[0]:
+            levels = levels[1:] if below > above else levels[:-1]
+    return values[(values >= levels[0]) & (values <= levels[-1])]
+
+
+def _rounded(low: float, high: float, is_float: bool) -> Range:
+    """A customary range if the values fill much of it, so that a deep copy of 8-bit images gives
+    those images again. Otherwise the values' own."""
+    customary = [[0, 1], [-1, 1]] if is_float else []
+    for bottom, top in [*customary, *([0, 2**bits] for bits in range(8, 17))]:
+        holds = bottom <= low and (high <= top if top == 1 else high < top)
+        if holds and high - low >= 0.4 * (top - bottom):
+            return [bottom, top]
+    return [low, high if is_float and high > low else high + 1]
