@@ -122,7 +122,9 @@ class _Network:
         )
         # One trial shows the width and the stride, which every family configures differently.
         trial = self._last_layer(np.zeros((1, LEAST_SIDE, LEAST_SIDE, 3), np.uint8))
-        self._stride = round(LEAST_SIDE / (trial.shape[2] if trial.ndim == 4 else isqrt(trial.shape[1])))
+        self._stride = round(
+            LEAST_SIDE / (trial.shape[2] if trial.ndim == 4 else isqrt(trial.shape[1]))
+        )
         self.width: int = trial.shape[1] if trial.ndim == 4 else trial.shape[2]
 
     def shape_for(self, height: int, width: int) -> tuple[int, int]:

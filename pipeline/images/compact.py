@@ -60,7 +60,8 @@ class Layout:
         halves = [
             name
             for name in kept
-            if name not in steps and (name in bounded or (name in ours and not re.search(wide, name)))
+            if name not in steps
+            and (name in bounded or (name in ours and not re.search(wide, name)))
         ]
         place = {name: at for at, name in enumerate(dict.fromkeys([*steps, *halves, *kept]))}
         has_position = all(name in ours for name in POSITION)

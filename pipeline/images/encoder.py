@@ -42,7 +42,7 @@ FEATURE_VERSION = 2
 
 @dataclass(frozen=True)
 class GraphEncoder:
-    """From settings alone, it takes grey and colour images. `fitted` and `like` fill in the rest."""
+    """From settings alone, it takes grey and colour images. `fitted` and `like` add the rest."""
 
     kind: ClassVar[str] = "graphs"
     settings: GraphSettings
@@ -72,7 +72,9 @@ class GraphEncoder:
         given = manifest["settings"]
         masks, layout = manifest.get("mask_format"), manifest.get("layout")
         encoder = cls(
-            GraphSettings(**{f.name: given[f.name] for f in fields(GraphSettings) if f.name in given}),
+            GraphSettings(
+                **{f.name: given[f.name] for f in fields(GraphSettings) if f.name in given}
+            ),
             manifest["image_shape"],
             manifest["longest_side"],
             PixelFormat(**manifest.get("pixel_format", {"released": True})),
@@ -212,7 +214,7 @@ class GraphEncoder:
         return self.mask_format
 
     def pack(self, encoded: Sequence[Picture]) -> tuple[Arrays, Record]:
-        """The arrays as they are stored, and notes for `describe`. Backbones run here, in batches."""
+        """The arrays as stored, and notes for `describe`. Backbones run here, in batches."""
         images, trees = [p.image for p in encoded], [p.tree for p in encoded]
         width = len(self.columns)
         learned = sum(backbone.width for backbone in self.backbones)
@@ -233,7 +235,9 @@ class GraphEncoder:
         notes = {
             "log_sums": log_sums(x)[:, :width].tolist(),
             "shapes": sorted(map(list, {image.shape[:2] for image in images})),
-            "leaves": np.transpose(np.unique([t.leaves for t in trees], return_counts=True)).tolist(),
+            "leaves": np.transpose(
+                np.unique([t.leaves for t in trees], return_counts=True)
+            ).tolist(),
         }
         if "counts" in arrays:
             notes["class_pixels"] = arrays["counts"][arrays["ptr"][1:] - 1].sum(0).tolist()

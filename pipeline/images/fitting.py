@@ -76,9 +76,10 @@ def _layout_for(encoder: "GraphEncoder", small: bool) -> Layout:
 def _tell_of(pixels: PixelFormat) -> list[str]:
     notices = []
     if pixels.measures_bands:
+        shown = ", ".join(map(str, pixels.rgb_bands))
         notices.append(
-            f"All {pixels.bands} bands give features. Bands {', '.join(map(str, pixels.rgb_bands))} "
-            "are segmented and drawn; --rgb-bands chooses them."
+            f"All {pixels.bands} bands give features. Bands {shown} are segmented and drawn; "
+            "--rgb-bands chooses them."
         )
     if pixels.ranges:
         distinct = dict.fromkeys(f"{low:g} to {high:g}" for low, high in pixels.ranges)

@@ -68,7 +68,9 @@ def find_classes(
     values = sorted({*names, *ignored})
     labels = [label_of[kept[value]] if value in kept else IGNORED for value in values]
     firsts = [values[labels.index(label)] for label in label_of.values()]
-    is_numbered = coding == "number" and firsts != [0, 255] and 0 <= min(firsts) <= max(firsts) < 2**16
+    is_numbered = (
+        coding == "number" and firsts != [0, 255] and 0 <= min(firsts) <= max(firsts) < 2**16
+    )
     numbers = firsts if is_numbered else list(label_of.values())
     colours = _colours_of(firsts, coding, seen)
     return MaskFormat(coding, values, labels, list(label_of), numbers, colours), notices
@@ -187,7 +189,9 @@ def _colours_of(values: list[int], coding: Coding, seen: set[_Seen]) -> list[int
     own = {n: c for mask in palettes for n, c in zip(mask.numbers, mask.colours, strict=True)}
     if len({own[value] for value in values if value in own}) == len(values):
         return [own[value] for value in values]
-    hues = (colorsys.hsv_to_rgb(0.618034 * at % 1, 0.7, 1 - at % 3 / 5) for at in range(len(values)))
+    hues = (
+        colorsys.hsv_to_rgb(0.618034 * at % 1, 0.7, 1 - at % 3 / 5) for at in range(len(values))
+    )
     return [int.from_bytes(bytes(round(255 * part) for part in hue)) for hue in hues]
 
 

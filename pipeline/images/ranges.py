@@ -36,7 +36,9 @@ def fit_ranges(windows: Sequence[np.ndarray], bands: int, is_float: bool) -> lis
     joint = min(low for low, _ in own), max(high for _, high in own)
     wide = [bounds for bounds in own if 4 * (bounds[1] - bounds[0]) >= joint[1] - joint[0]] or own
     shared = min(low for low, _ in wide), max(high for _, high in wide)
-    is_shared = [4 * (high - low) >= shared[1] - shared[0] and (low, high) in wide for low, high in own]
+    is_shared = [
+        4 * (high - low) >= shared[1] - shared[0] and (low, high) in wide for low, high in own
+    ]
     return [_rounded(*(shared if s else b), is_float) for s, b in zip(is_shared, own, strict=True)]
 
 
@@ -44,7 +46,7 @@ def usual_range(values: np.ndarray) -> Range:
     """For a deep image among 8-bit ones: the first customary range that holds it."""
     finite = values[np.isfinite(values)]
     low, high = finite.min(initial=0), finite.max(initial=0)
-    if values.dtype.kind == "f" and -0.01 <= low and high <= 1.01:
+    if values.dtype.kind == "f" and low >= -0.01 and high <= 1.01:
         return [0, 1]
     for top in (2**8, 2**12, 2**16):
         if low >= 0 and high < top:
@@ -82,11 +84,11 @@ def _without_marks(values: np.ndarray) -> np.ndarray:
 
 
 def _rounded(low: float, high: float, is_float: bool) -> Range:
-    """A customary range if the values fill much of it, so that a deep copy of 8-bit images gives
+    """A customary range if the values fill most of it, so that a deep copy of 8-bit images gives
     those images again. Otherwise the values' own."""
     customary = [[0, 1], [-1, 1]] if is_float else []
     for bottom, top in [*customary, *([0, 2**bits] for bits in range(8, 17))]:
         holds = bottom <= low and (high <= top if top == 1 else high < top)
-        if holds and high - low >= 0.4 * (top - bottom):
+        if holds and 3 * (high - low) >= 2 * (top - bottom):
             return [bottom, top]
     return [low, high if is_float and high > low else high + 1]

@@ -1,7 +1,6 @@
 """How much room a graph takes in a store."""
 
 from contextlib import suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -34,7 +33,9 @@ def expected_bytes(encoder: "GraphEncoder", samples: Samples) -> int:
     chosen, pictures = training_choice(samples, count), []
     for file, content in zip(chosen.table["file"], chosen.contents(), strict=True):
         with suppress(HiergraphError):  # the build will say what is wrong, and with which sample
-            pictures.append(encoder.encode(content, mask=chosen.masks[file] if chosen.masks else None))
+            pictures.append(
+                encoder.encode(content, mask=chosen.masks[file] if chosen.masks else None)
+            )
     if not pictures:
         return _rough_bytes(encoder)
     arrays = pack_trees(pictures)
