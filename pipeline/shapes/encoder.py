@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 
 from hiergraph.pipeline.errors import reading
-from hiergraph.pipeline.shapes.features import own_attributes, point_features
+from hiergraph.pipeline.shapes.features import own_attributes, point_features, with_vertex_colours
 from hiergraph.pipeline.shapes.files import read_shape
 from hiergraph.pipeline.shapes.keys import shape_key
 from hiergraph.pipeline.shapes.sampling import sample_shape
@@ -20,7 +20,7 @@ from hiergraph.pipeline.store.layout import Arrays, Record
 if TYPE_CHECKING:
     from hiergraph.pipeline.sources.samples import Samples
 
-Content = str | os.PathLike[str] | np.ndarray
+Content = str | os.PathLike[str] | np.ndarray | Shape
 VERSION = 2
 """Raised whenever some file would give other points or features than before."""
 _COUNTS = ("distinct", "vertices", "faces")
@@ -64,17 +64,30 @@ class PointEncoder:
     def expected_bytes(self, samples: "Samples") -> int:
         return 4 * (3 + len(self.columns)) * self.settings.points
 
+    def decode(self, content: Content) -> Shape:
+        """A file, or N x 3 points with or without more columns, read once for the calls below."""
+        if isinstance(content, Shape):
+            return content
+        name = str(content) if isinstance(content, str | os.PathLike) else "the array of points"
+        with reading(name):
+            if isinstance(content, str | os.PathLike):
+                shape = checked(read_shape(Path(content).expanduser()))
+            else:
+                shape = checked(from_columns(np.asarray(content)))
+            if "colour" in self.settings.feature_names:
+                shape = with_vertex_colours(shape)
+        return shape._replace(name=name)
+
     def content_key(self, content: Content) -> int:
         """Equal for copies in any format. Colours and normals count if they are features."""
-        with reading(_name(content)):
-            shape = _as_shape(content)
+        shape = self.decode(content)
+        with reading(shape.name):
             attributes = own_attributes(shape, self.settings.feature_names)
-            return shape_key(shape.vertices, shape.triangles, list(attributes.values()))
+        return shape_key(shape.vertices, shape.triangles, list(attributes.values()))
 
     def encode(self, content: Content, index: int = 0, view: int = 0, mask: None = None) -> Cloud:
-        """A file, or N x 3 points with or without more columns."""
-        with reading(_name(content)):
-            shape = _as_shape(content)
+        shape = self.decode(content)
+        with reading(shape.name):
             pos, pool = sample_shape(shape, self.settings.points)
             features = point_features(shape, pool, self.settings.feature_names)
         faces = 0 if shape.triangles is None else len(shape.triangles)
@@ -106,13 +119,3 @@ class PointEncoder:
             sides = [side for note in training for side in note["longest_sides"]]
             description["typical_size"] = float(np.median(sides))
         return description
-
-
-def _as_shape(content: Content) -> Shape:
-    if isinstance(content, str | os.PathLike):
-        return checked(read_shape(Path(content).expanduser()))
-    return checked(from_columns(np.asarray(content)))
-
-
-def _name(content: Content) -> object:
-    return content if isinstance(content, str | os.PathLike) else "the array of points"

@@ -6,6 +6,15 @@ from hiergraph.pipeline.shapes.sampling import Pool
 from hiergraph.pipeline.shapes.shape import Shape
 
 
+def with_vertex_colours(shape: Shape) -> Shape:
+    """Where only faces are coloured, the same surface with three vertices for each triangle."""
+    if shape.colours is not None or shape.face_colours is None or shape.triangles is None:
+        return shape
+    corners = shape.triangles.ravel()
+    triangles = np.arange(len(corners)).reshape(-1, 3)
+    return Shape(shape.vertices[corners], triangles, None, shape.face_colours.repeat(3, axis=0))
+
+
 def own_attributes(shape: Shape, names: list[str]) -> dict[str, np.ndarray]:
     """Of the named features, those that the file itself must hold, each V x 3."""
     attributes = {}
@@ -53,7 +62,8 @@ def _own_colours(shape: Shape) -> np.ndarray:
     least, most = float(shape.colours.min()), float(shape.colours.max())
     if not 0 <= least <= most <= 65535:
         raise ValueError(f"its colours run from {least:g} to {most:g}, outside 0 to 65,535")
-    white = 1 if most < 1.5 else 255 if most < 256 else 65535
+    is_fraction = most < 1.5 and shape.colours.dtype != np.uint8
+    white = 1 if is_fraction else 255 if most < 256 else 65535
     return np.minimum(shape.colours.astype(np.float64) / white, 1)
 
 

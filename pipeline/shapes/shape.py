@@ -14,6 +14,10 @@ class Shape(NamedTuple):
     """V x 3. Only a cloud's are read, since a mesh's follow from its faces."""
     colours: np.ndarray | None = None
     """V x 3, in 0 to 1, 0 to 255 or 0 to 65,535."""
+    face_colours: np.ndarray | None = None
+    """T x 3, likewise."""
+    name: str = "the shape"
+    """What a message calls it."""
 
 
 def from_columns(table: np.ndarray) -> Shape:

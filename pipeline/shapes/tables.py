@@ -1,53 +1,178 @@
-"""Point clouds as text: a line for each point, with or without more columns."""
+"""Point clouds as text: a line for each point, with or without a header and more columns."""
 
+import csv
 import re
+from contextlib import suppress
+from itertools import islice
 
 import numpy as np
 
-from hiergraph.pipeline.shapes.numbers import read_numbers
+from hiergraph.pipeline.limits import check_mesh_size
+from hiergraph.pipeline.shapes.cells import Cells, count_numbers, looks_numeric
+from hiergraph.pipeline.shapes.headers import UNITS, find_columns
+from hiergraph.pipeline.shapes.shape import Shape, from_columns
 
-_LOOKS_NUMERIC = re.compile(rb"(?:[-+(]|\xe2\x88\x92)?(?:\.?\d|nan$|inf$)", re.IGNORECASE)
-_CELL_ERROR = re.compile(rb"#(N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?)")
-_SEPARATORS = bytes.maketrans(b",;|\"'", b"     ")
-
-
-def parse_table(text: bytes) -> np.ndarray:
-    """N x 3: the columns that a header calls x, y and z, or else the first three."""
-    # A spreadsheet's error, such as #DIV/0!, would otherwise start a comment.
-    lines = _CELL_ERROR.sub(rb"\1", text.removeprefix(b"\xef\xbb\xbf")).splitlines()
-    first = next((at for at, line in enumerate(lines) if _is_point(line)), None)
-    if first is None:
-        raise ValueError("it has no line of three or more numbers in UTF-8")
-    body = b"\n" * first + b"\n".join(lines[first:])  # errors keep their line numbers
-    data = re.sub(rb"#.*", b"", body)
-    if b"," in data and re.search(rb"""[\d"][ \t;|]+[-+\d"]|"-?\d+,\d+\"""", data):
-        raise ValueError("it has commas inside its numbers; write decimals with a point")
-    if re.search(rb"[,;][ \t]*[,;][ \t]*[-+.\d]|^[ \t]*[,;][ \t]*[-+.\d]", data, re.MULTILINE):
-        raise ValueError("it has an empty field among its numbers")
-    values, boundaries = read_numbers(body.translate(_SEPARATORS))
-    widths = np.diff(boundaries)
-    if widths[0] < 3:
-        raise ValueError(f"line {first + 1} has fewer than three numbers")
-    if (odd := np.flatnonzero(widths != widths[0])).size:
-        raise ValueError(f"point {odd[0] + 1} has {widths[odd[0]]} numbers, not {widths[0]}")
-    header = next((line for line in reversed(lines[:first]) if _fields(line)), b"")
-    return values.reshape(-1, widths[0])[:, _coordinate_columns(header, widths[0])]
+_HEAD_LINES = 200
+# A spreadsheet's error, such as #DIV/0!, starts no comment, and nor does a tag such as `tree #3`.
+_COMMENT = re.compile(
+    r"^\s*+(?:#(?!N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?|##+[,;])|//).*|\s(?:#|//)(?:\s.*|[^,;|\t#/]*$)"
+)
+_WORD = re.compile(r""""([^"]*)"|'([^']*)'|(\S+)""")
+_COUNTERS = ("", "id", "index", "no", "point", "unnamed: 0")
+_NAME_THEM = "Add a header that names x, y and z"
 
 
-def _fields(line: bytes) -> list[bytes]:
-    return line.translate(_SEPARATORS).split()
+def parse_table(content: bytes) -> Shape:
+    """The columns that a header calls x, y and z, or else the first three that hold numbers."""
+    check_mesh_size(content.count(b"\n"), 0)
+    lines = [line.decode(errors="replace") for line in content.splitlines()]
+    filled = (at for at, line in enumerate(lines) if re.search(r"\d", _COMMENT.sub("", line)))
+    delimiter, typical = _typical_row([lines[at] for at in islice(filled, _HEAD_LINES)])
+    first, names = _find_start(lines, delimiter, typical)
+    cells = _read_cells(lines, first, delimiter, names)
+    names = _align(names, cells, delimiter)
+    named = find_columns(names)
+    if not named.positions:
+        return _from_unnamed(cells, names)
+    if max(max(columns, default=0) for columns in named) >= cells.width:
+        raise ValueError(
+            f"its header names {len(names)} columns, but its points have {cells.width}"
+        )
+    normals, colours = (cells.numbers(c, strict=False) if c else None for c in named[1:])
+    return Shape(cells.numbers(named.positions), None, normals, colours)
 
 
-def _is_point(line: bytes) -> bool:
-    """A damaged first point must count too, or it would be passed over as a title."""
-    fields = _fields(re.sub(rb"^\s*#.*|\s#.*", b"", line))
-    numbers = sum(bool(_LOOKS_NUMERIC.match(field)) for field in fields)
-    return numbers >= max(2, len(fields) / 2)
+def _split(line: str, delimiter: str | None) -> list[str]:
+    if delimiter is None:
+        return ["".join(groups) for groups in _WORD.findall(line)]
+    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
 
 
-def _coordinate_columns(header: bytes, width: int) -> list[int]:
-    names = [name.lower() for name in _fields(header.lstrip(b"#/ \t"))]
-    if {b"x", b"y", b"z"} <= set(names) and len(names) in (width, width - 1):
-        unnamed = width - len(names) if header[:1] in b',;\t"' else 0  # a data frame's index
-        return [unnamed + names.index(name) for name in (b"x", b"y", b"z")]
-    return [0, 1, 2]
+def _row(line: str, delimiter: str | None) -> list[str]:
+    row = _split(_COMMENT.sub("", line), delimiter)
+    return row if delimiter else _join_words(row)
+
+
+def _typical_row(head: list[str]) -> tuple[str | None, list[str]]:
+    """The delimiter that finds most rows of numbers, and the middle one. None means blanks."""
+    head = head[len(head) // 2 :][:5] + head[-5:]
+    found = {}
+    for delimiter in (";", "|", "\t", None, ","):  # a comma may be within a number, so it is last
+        rows = [_row(line, delimiter) for line in head]
+        found[delimiter] = [row for row in rows if count_numbers(row) >= 3]
+    best = max(found, key=lambda delimiter: len(found[delimiter]))
+    if not found[best]:
+        raise ValueError("it has no line of three or more numbers")
+    return best, found[best][0]
+
+
+def _find_start(
+    lines: list[str], delimiter: str | None, typical: list[str]
+) -> tuple[int, list[str]]:
+    """The first line of points, and the names that stand above it, below any title."""
+    rows = []
+    for line in lines:
+        rows.append(row := _row(line, delimiter))
+        if _numeric_columns(row) == _numeric_columns(typical) and not _is_numbering(row, typical):
+            break
+    headers = {
+        at: _names(lines[at], delimiter)
+        for at in range(len(rows) - 1)[:-_HEAD_LINES:-1]
+        if re.search(r"\w", lines[at])
+    }
+    # A damaged first point must count as a point, or it would be passed over as a title.
+    for at, names in headers.items():
+        if find_columns(names).positions:
+            below = range(at + 1, len(rows))
+            return next(n for n in below if len(rows[n]) > 1 and count_numbers(rows[n])), names
+    first = next((at for at, row in enumerate(rows) if _is_point(row, typical)), len(rows) - 1)
+    names = next((names for at, names in headers.items() if at < first), [])
+    return first, names if len(names) == len(typical) else []
+
+
+def _numeric_columns(row: list[str]) -> list[int]:
+    return [at for at, cell in enumerate(row) if looks_numeric(cell)]
+
+
+def _names(line: str, delimiter: str | None) -> list[str]:
+    line = UNITS.sub("", re.sub(r"^\s*(#+|//|%) *(?=[^,;])", "", line))
+    # A header in a comment need not use the points' delimiter.
+    return _split(line, next((d for d in (delimiter, ",", ";") if d and d in line), None))
+
+
+def _is_point(row: list[str], typical: list[str]) -> bool:
+    numbers = _numeric_columns(row)
+    is_alike = len(row) == len(typical) and len(set(numbers) & set(_numeric_columns(typical))) >= 2
+    return (is_alike or 2 <= len(numbers) == sum(map(bool, row))) and not _is_numbering(
+        row, typical
+    )
+
+
+def _is_numbering(row: list[str], typical: list[str]) -> bool:
+    """A data frame with no names of its own is saved under the header 0, 1, 2."""
+    names = row[1:] if row[:1] == [""] else row
+    has_fractions = any(re.search(r"\d[.,]\d", cell) for cell in typical)
+    return has_fractions and names == [str(number) for number in range(len(names))]
+
+
+def _read_cells(lines: list[str], first: int, delimiter: str | None, names: list[str]) -> Cells:
+    with suppress(ValueError):  # nearly every table is plain numbers, which this reads far faster
+        values = np.loadtxt(lines[first:], delimiter=delimiter, comments=None, ndmin=2)
+        if np.isfinite(values).all():
+            return Cells(values)
+    if delimiter is None:
+        rows = {at: _row(line, None) for at, line in enumerate(lines[first:], first + 1)}
+    else:  # a quoted cell may hold line breaks
+        bare = (_COMMENT.sub("", line) for line in lines[first:])
+        reader = csv.reader(bare, delimiter=delimiter, skipinitialspace=True)
+        rows = {}
+        for row in reader:
+            rows[first + reader.line_num] = [cell.strip() for cell in row]
+    rows = {at: row for at, row in rows.items() if any(row) and row != names}
+    while len(rows) > 1 and _is_footnote(next(reversed(rows.values()))):
+        rows.popitem()
+    return Cells.of_rows(rows)
+
+
+def _join_words(row: list[str]) -> list[str]:
+    """Between blanks, a tag such as `low shrub` would otherwise shift the columns after it."""
+    joined = row[:1]
+    for cell in row[1:]:
+        if looks_numeric(cell) or looks_numeric(joined[-1]):
+            joined.append(cell)
+        else:
+            joined[-1] += f" {cell}"
+    return joined
+
+
+def _is_footnote(row: list[str]) -> bool:
+    cells = [cell for cell in row if cell]
+    return len(cells) < 3 and cells[0][0].isalpha() and not looks_numeric(cells[0])
+
+
+def _align(names: list[str], cells: Cells, delimiter: str | None) -> list[str]:
+    """R gives its row numbers no name. Other columns without one come last."""
+    unnamed = cells.last_numeric + 1 - len(names)
+    if names and cells.width == len(names) + 1 and (cells.counts_up(0) or not cells.is_numeric(0)):
+        return ["", *names]
+    if names and unnamed > 1 and delimiter == "," and cells.are_whole_numbers():
+        raise ValueError(
+            f"its points have {cells.width} columns, and its header {len(names)}. "
+            "If it has commas inside its numbers, write decimals with a point"
+        )
+    return names
+
+
+def _from_unnamed(cells: Cells, names: list[str]) -> Shape:
+    lowered = [name.lower() for name in names]
+    if {"x", "y"} <= set(lowered):
+        raise ValueError(f"its header has no column z, only {', '.join(names)}")
+    counters = {at for at, name in enumerate(lowered) if name in _COUNTERS}
+    numeric = [at for at in range(cells.width) if cells.is_numeric(at) and at not in counters]
+    if len(numeric) < 3 or numeric[2] != numeric[0] + 2:
+        raise ValueError(f"it has an empty field or text among its coordinates. {_NAME_THEM}")
+    if len(numeric) > 3 and cells.counts_up(numeric[0]):
+        raise ValueError(f"its first column counts up, and may be x or a number. {_NAME_THEM}")
+    positions = cells.numbers(numeric[:3])
+    return from_columns(np.hstack([positions, cells.numbers(numeric[3:], strict=False)]))

@@ -9,7 +9,7 @@ import re
 import shutil
 import tarfile
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import IO
 
@@ -20,21 +20,24 @@ _DISK_BLOCK = 4096
 _LONGEST_CHAIN_OF_LINKS = 40
 
 
-def unpack(archive: Path, folder: Path) -> None:
-    """Unpack into `folder`, and nowhere else. A damaged or cut-off archive is an error."""
+def unpack(archive: Path, folder: Path, note: Callable[[str], object] | None = None) -> None:
+    """Unpack into `folder`, and nowhere else. A damaged or cut-off archive is an error.
+
+    `note` is told the name within `folder` of each file, link and folder before it is made.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     with reading(archive):
         if archive.suffix.lower() in (".zip", ".npz"):
-            _unzip(archive, _Destination(folder))
+            _unzip(archive, _Destination(folder, note))
         elif tarfile.is_tarfile(archive):
-            _untar(archive, _Destination(folder))
+            _untar(archive, _Destination(folder, note))
         else:
             raise ValueError("it is not a folder, or a whole zip, tar or npz archive")
 
 
 class _Destination:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder.resolve()
+    def __init__(self, folder: Path, note: Callable[[str], object] | None) -> None:
+        self.folder, self.note = folder.resolve(), note
         self.written: set[str] = set()
 
     def check_room(self, sizes: Iterable[int]) -> None:
@@ -66,7 +69,7 @@ class _Destination:
                 "only in letter case. Rename one of them"
             )
         self.written.add(str(path))
-        path.parent.mkdir(parents=True, exist_ok=True)
+        self._prepare(path)
         with content, path.open("wb") as file:
             shutil.copyfileobj(content, file)
 
@@ -82,12 +85,22 @@ class _Destination:
         if not target.exists():
             return False
         if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
+            self._prepare(path)
             if target.is_dir():
                 path.symlink_to(os.path.relpath(target, path.parent.resolve()), True)
             else:
                 _share(target, path)
         return True
+
+    def make_folder(self, path: Path) -> None:
+        if not path.is_dir():
+            self._prepare(path)
+            path.mkdir()
+
+    def _prepare(self, path: Path) -> None:
+        self.make_folder(path.parent)
+        if self.note:
+            self.note(path.relative_to(self.folder).as_posix())
 
 
 def _share(original: Path, copy: Path) -> None:
@@ -107,7 +120,7 @@ def _unzip(archive: Path, destination: _Destination) -> None:
         for member in opened.infolist():
             name = re.sub(r"^(\.\./)+", "", member.filename)  # as `zip -r pets.zip ../pets` writes
             if name.endswith(("/", "\\")) or not name:
-                destination.place(name).mkdir(parents=True, exist_ok=True)
+                destination.make_folder(destination.place(name))
             else:
                 destination.write(name, opened.open(member))
 
@@ -119,7 +132,7 @@ def _untar(archive: Path, destination: _Destination) -> None:
         _check_end(opened)
         for member in opened:
             if member.isdir():
-                destination.place(member.name).mkdir(parents=True, exist_ok=True)
+                destination.make_folder(destination.place(member.name))
             elif member.isfile() and (content := opened.extractfile(member)):
                 destination.write(member.name, content)
         links = [member for member in opened if member.issym() or member.islnk()]

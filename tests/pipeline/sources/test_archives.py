@@ -3,7 +3,11 @@ import io
 import os
 import shutil
 import tarfile
+import threading
 import zipfile
+from dataclasses import replace
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
@@ -11,6 +15,7 @@ import pytest
 from hiergraph.pipeline import HiergraphError
 from hiergraph.pipeline.sources.archives import unpack
 from hiergraph.pipeline.sources.named import Download, find_or_fetch
+from tests.support import free_port
 
 needs_symlinks = pytest.mark.skipif(os.name == "nt", reason="Windows keeps links to folders back")
 
@@ -44,8 +49,10 @@ def test_tar_gives_plain_files(tmp_path):
         ("cat/hard", tarfile.LNKTYPE, "dog/1"),
         ("pipe", tarfile.FIFOTYPE, ""),
     )
-    unpack(archive, tmp_path / "out")
+    noted = []
+    unpack(archive, tmp_path / "out", noted.append)
     names = ["cat/chained", "cat/soft", "cat/hard", "dog/1"]
+    assert set(noted) == {*names, "cat", "dog"}
     assert contents(tmp_path / "out") == dict.fromkeys(names, b"new")
     assert sorted(os.listdir(tmp_path / "out")) == ["cat", "dog"]
     assert (tmp_path / "out/dog/1").stat().st_mode & 0o4600 == 0o600
@@ -110,3 +117,43 @@ def test_an_archive_that_is_already_there_is_hashed(tmp_path):
     assert os.listdir(tmp_path) == ["set.tgz"]
     archive.write_bytes(published)
     assert contents(find_or_fetch(download, tmp_path)) == {"1": b"published"}
+
+
+@pytest.mark.parametrize("kind", ["gztar", "tar", "zip"])
+@pytest.mark.parametrize("kept", [0, 100, 1024, 4096])
+def test_a_cut_archive_is_named(tmp_path, kind, kept):
+    (tmp_path / "set").mkdir()
+    for number in range(9):
+        (tmp_path / "set" / str(number)).write_bytes(hashlib.shake_128(bytes(number)).digest(1000))
+    archive = tmp_path / shutil.make_archive(tmp_path / "a", kind, tmp_path / "set")
+    os.truncate(archive, kept)
+    with pytest.raises(HiergraphError, match=archive.name):
+        unpack(archive, tmp_path / "out")
+
+
+@pytest.fixture
+def mirror(tmp_path):
+    """A download whose mirrors are dead, an error page, and good, in that order."""
+    for folder in ("bad", "good"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "bad" / "set.tgz").write_text("<html>Try later</html>")
+    content = write_tar(tmp_path / "good" / "set.tgz", ("set/1", b"published")).read_bytes()
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        places = (f"{free_port()}/", f"{server.server_port}/bad/", f"{server.server_port}/good/")
+        mirrors = tuple(f"http://127.0.0.1:{place}" for place in places)
+        yield Download("set.tgz", hashlib.sha256(content).hexdigest(), mirrors, ("set",))
+        server.shutdown()
+
+
+def test_a_download_falls_over_to_a_good_mirror(mirror, tmp_path):
+    folder = find_or_fetch(mirror, tmp_path / "raw")
+    assert contents(folder) == {"1": b"published"}
+    assert find_or_fetch(replace(mirror, mirrors=()), tmp_path / "raw") == folder
+
+
+def test_a_failed_download_keeps_nothing(mirror, tmp_path):
+    with pytest.raises(HiergraphError, match="local copy"):
+        find_or_fetch(replace(mirror, mirrors=mirror.mirrors[:2]), tmp_path / "raw")
+    assert not os.listdir(tmp_path / "raw")
