@@ -7,8 +7,10 @@ from typing import Self
 
 import numpy as np
 
+# Wider than what is read, so that a message can name a cell such as (1.5).
 _NUMERIC = re.compile(
-    r"[-+\N{MINUS SIGN}]?(?:[.,]?\d[\d.,' \xa0\u202f]*(?<!,)(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE
+    r"[-+(\N{MINUS SIGN}]?(?:[.,]?\d[\d.,' \xa0\u202f]*(?<!,)(?:e[-+]?\d+)?[-)]?|nan|inf)",
+    re.IGNORECASE,
 )
 _THOUSANDS = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:[{group}' \xa0\u202f]\d{{3}})+(?:[{mark}]\d*)?")

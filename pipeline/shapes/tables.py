@@ -19,6 +19,7 @@ _COMMENT = re.compile(
 )
 _WORD = re.compile(r""""([^"]*)"|'([^']*)'|(\S+)""")
 _COUNTERS = ("", "id", "index", "no", "point", "unnamed: 0")
+_SUMMARIES = ("total", "sum", "mean", "average")
 _NAME_THEM = "Add a header that names x, y and z"
 
 
@@ -88,7 +89,7 @@ def _find_start(
             return next(n for n in below if len(rows[n]) > 1 and count_numbers(rows[n])), names
     first = next((at for at, row in enumerate(rows) if _is_point(row, typical)), len(rows) - 1)
     names = next((names for at, names in headers.items() if at < first), [])
-    return first, names if len(names) == len(typical) else []
+    return first, names if len(names) == len(typical) and sum(map(bool, names)) >= 3 else []
 
 
 def _numeric_columns(row: list[str]) -> list[int]:
@@ -148,7 +149,8 @@ def _join_words(row: list[str]) -> list[str]:
 
 def _is_footnote(row: list[str]) -> bool:
     cells = [cell for cell in row if cell]
-    return len(cells) < 3 and cells[0][0].isalpha() and not looks_numeric(cells[0])
+    is_remark = len(cells) < 3 and not any(map(looks_numeric, cells))
+    return is_remark or cells[0].lower().rstrip(":") in _SUMMARIES
 
 
 def _align(names: list[str], cells: Cells, delimiter: str | None) -> list[str]:

@@ -40,6 +40,8 @@ def table(form="{x} {y} {z}", header=None):
         table("7,{x},{y},{z}", '"t","Points:0","Points:1","Points:2"'),
         table("{x},{y},{z},low shrub", "x,y,z,cover"),
         table("{x},{y},{z},,nan"),
+        table("{x},{y},{z}", "Scan 7,,\n,,"),
+        table("a,{x},{y},{z}", "tag,x,y,z") + "Total,-0.5,11.25,9004\n",
         table('"shrub, low\n2",{x},{y},{z},a,b,c,d', "cover,x,y,z,e,f,g,h"),
         table("tree #{i},{x},{y},{z}", "tag,x,y,z"),
         table("{x} {y} {z} low shrub").replace("low ", "", 1),
