@@ -1,21 +1,19 @@
 """Build a store from a source of images or shapes."""
 
-import os
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable
+from functools import partial
 
+from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.images.settings import GraphSettings
 from hiergraph.pipeline.job.parts import Encoder
-from hiergraph.pipeline.job.plan import JobOptions, run_job
+from hiergraph.pipeline.job.plan import Job, JobOptions
 from hiergraph.pipeline.shapes.settings import PointSettings
-from hiergraph.pipeline.sources import open_images, open_shapes
+from hiergraph.pipeline.sources import Address, open_images, open_shapes
 from hiergraph.pipeline.sources.samples import Samples
-from hiergraph.pipeline.store.layout import Store, StoreWriter, open_for_writing
+from hiergraph.pipeline.store.layout import Record, Store
 from hiergraph.pipeline.store.location import Location
-
-Address = str | os.PathLike[str]
+from hiergraph.pipeline.store.scratch import scratch_folder
+from hiergraph.pipeline.store.writer import open_for_writing
 
 
 def build_graphs(
@@ -23,13 +21,30 @@ def build_graphs(
     out: Address,
     settings: GraphSettings | None = None,
     options: JobOptions | None = None,
+    split: str | None = None,
+    *,
+    labels: Address | None = None,
+    masks: Address | None = None,
+    fold: str | None = None,
+    shares: str | None = None,
+    groups: bool = True,
+    like: Record | None = None,
 ) -> Store:
-    """Turn a data set's name, an archive or a folder of images into a store of hierarchies."""
+    """Turn a data set's name, an archive or a folder of images into a store of hierarchies.
+
+    The other arguments are the options of `hiergraph graphs`, which `SourceOptions` describes.
+    `like` is a store's `manifest` or a run's `data`, which then decides all but the views.
+    """
     from hiergraph.pipeline.images.encoder import GraphEncoder
 
-    job = options or JobOptions()
-    encoder = GraphEncoder(settings or GraphSettings())
-    return _build(lambda scratch: open_images(source, scratch, job.limit), out, encoder, job)
+    settings = settings or GraphSettings()
+    if like:
+        _check_like(like, "graphs", settings != GraphSettings(views=settings.views))
+        like = {**like, "settings": {**like["settings"], "views": settings.views}}
+    encoder = GraphEncoder.like(like) if like else GraphEncoder(settings)
+    asked = {"labels": labels, "masks": masks, "fold": fold, "shares": shares, "groups": groups}
+    open_source = partial(open_images, source, split=split, **asked)
+    return _build(open_source, out, encoder, options or JobOptions())
 
 
 def build_points(
@@ -38,35 +53,41 @@ def build_points(
     settings: PointSettings | None = None,
     options: JobOptions | None = None,
     split: str | None = None,
+    *,
+    labels: Address | None = None,
+    fold: str | None = None,
+    shares: str | None = None,
+    groups: bool = True,
+    variant: str | None = None,
+    like: Record | None = None,
 ) -> Store:
     """Turn a data set's name, an archive or a folder of shapes into a store of point clouds.
 
     `split` is "official" to keep the source's own splits, or "stratified" to pool them and split
-    each class afresh. The default is "stratified" for ModelNet's layout, and otherwise "official".
+    each class afresh, which is the default only for ModelNet10 by name. The other arguments are
+    as for `build_graphs`.
     """
     from hiergraph.pipeline.shapes.encoder import PointEncoder
 
-    job = options or JobOptions()
-    encoder = PointEncoder(settings or PointSettings())
-    return _build(lambda scratch: open_shapes(source, scratch, job.limit, split), out, encoder, job)
+    if like:
+        _check_like(like, "clouds", settings not in (None, PointSettings()))
+    encoder = PointEncoder.like(like) if like else PointEncoder(settings or PointSettings())
+    asked = {"labels": labels, "fold": fold, "shares": shares, "groups": groups, "variant": variant}
+    open_source = partial(open_shapes, source, split=split, **asked)
+    return _build(open_source, out, encoder, options or JobOptions())
+
+
+def _check_like(like: Record, kind: str, has_settings: bool) -> None:
+    if like["kind"] != kind:
+        raise HiergraphError(f"--like names something made of {like['kind']}, not of {kind}.")
+    if has_settings:
+        raise HiergraphError("--like decides how samples are prepared: leave those options out.")
 
 
 def _build(
-    open_source: Callable[[Path], Samples], out: Address, encoder: Encoder, options: JobOptions
+    open_source: Callable[..., Samples], out: Address, encoder: Encoder, options: JobOptions
 ) -> Store:
-    with open_for_writing(Location(out)) as writer, _scratch_folder(writer) as scratch:
-        return run_job(open_source(scratch), writer, encoder, options)
-
-
-@contextmanager
-def _scratch_folder(writer: StoreWriter) -> Iterator[Path]:
-    """Where an archive is unpacked: inside a local store, since every worker can see that."""
-    if not writer.location.is_local:
-        with tempfile.TemporaryDirectory(prefix="hiergraph-") as folder:
-            yield Path(folder)
-        return
-    writer.scratch.remove()
-    try:
-        yield Path(writer.scratch.address)
-    finally:
-        writer.scratch.remove()
+    location = Location(out)
+    with open_for_writing(location) as writer, scratch_folder(location) as scratch:
+        samples = open_source(scratch, options.limit, skip_bad=options.skip_bad)
+        return Job(samples, writer, encoder, options).run()

@@ -1,20 +1,27 @@
-"""The job that both pipelines share: plan the parts, encode each, then write the manifest."""
+"""The job that both pipelines share: plan the parts, encode each, then write the manifest.
 
-from collections.abc import Iterator
+Copies with equal bytes are known before the splits are drawn. A copy in another file format shows
+only when it is decoded, and a pass just for that would double the cost of reading. So the keys
+come out of the encoding, and only if they show a leak are the splits drawn and encoded again.
+"""
+
+import json
 from dataclasses import asdict, dataclass
 
-import numpy as np
-
 from hiergraph.pipeline.errors import HiergraphError
-from hiergraph.pipeline.job.parts import Encoder, PartTask
-from hiergraph.pipeline.job.workers import run_tasks
-from hiergraph.pipeline.messages import progress_bar, say, versions
-from hiergraph.pipeline.settings import SPLITS, check_range, differences
+from hiergraph.pipeline.job import format1, summary
+from hiergraph.pipeline.job.encoding import Encoded, encode_parts
+from hiergraph.pipeline.job.parts import Encoder
+from hiergraph.pipeline.messages import say, versions
+from hiergraph.pipeline.settings import check_range, differences
+from hiergraph.pipeline.sources.copies import SameContent, same_content
 from hiergraph.pipeline.sources.samples import Samples
-from hiergraph.pipeline.store.digests import digest_json
-from hiergraph.pipeline.store.layout import Part, Record, Store, StoreWriter
+from hiergraph.pipeline.sources.splits import deal
+from hiergraph.pipeline.store.layout import Record, Store
+from hiergraph.pipeline.store.writer import StoreWriter
 
-_LIBRARIES = ("numpy", "numba", "scikit-image", "higra", "pillow", "trimesh", "zarr")
+_LIBRARIES = ("numpy", "numba", "scikit-image", "higra", "pillow", "tifffile", "zarr")
+_REPLACE = "Choose another --out, or pass --overwrite to replace it."
 
 
 @dataclass(frozen=True)
@@ -37,107 +44,149 @@ class JobOptions:
             raise HiergraphError("Give --workers or --scheduler, not both.")
 
 
-def run_job(samples: Samples, writer: StoreWriter, encoder: Encoder, options: JobOptions) -> Store:
-    """Build, resume or repair the store."""
-    plan = {
-        "kind": encoder.kind,
-        "settings": {**asdict(encoder.settings), "limit": options.limit, "split": samples.scheme},
-        "source": samples.fingerprint(),
-    }
-    if _is_up_to_date(writer, plan, options):
-        say(f"{writer.location} is complete: nothing left to do.")
-        return Store(writer.location.address)
+class Job:
+    """Builds, resumes, repairs or replaces one store."""
 
-    writer.start(plan)
-    commits = _encode_parts(samples, writer, encoder, options)
-    originals = [(part, commit) for part, commit in commits if part.view == 0]
-    unreadable = {
-        name: why for _, commit in originals for name, why in commit["unreadable"].items()
-    }
-    training = [commit for part, commit in originals if part.split == "train" and part.samples]
-    if unreadable and not (options.skip_bad and training):
-        writer.start({**plan, "awaiting_repair": True})
-        raise HiergraphError(_list_unreadable(unreadable))
-    if unreadable:
-        say(f"Skipped {len(unreadable):,} unreadable files; `hiergraph inspect` lists them.")
-    description = {
-        **plan,
-        **encoder.describe([commit for _, commit in originals], training),
-        "classes": samples.classes,
-        "skipped": dict(sorted(unreadable.items())),
-        "versions": versions(*_LIBRARIES),
-    }
-    writer.finish(description, [part for part, _ in commits])
-    return Store(writer.location.address)
+    def __init__(
+        self, samples: Samples, writer: StoreWriter, encoder: Encoder, options: JobOptions
+    ) -> None:
+        self.samples, self.writer, self.options = samples, writer, options
+        self._unfitted = encoder
+        self.finished, self.started = writer.manifest(), writer.plan()
+        self._source = samples.fingerprint()
+        self._make_plan(self._known_copies())
 
+    def run(self) -> Store:
+        if not (self.finished and self._keep(self.finished)):
+            if self.finished:
+                self.plan["generation"] = 1 - self.finished.get("generation", 0)
+            elif self.started:
+                self._check_resumable(self.started)
+                self.plan["generation"] = self.started.get("generation", 0)
+            try:
+                self._build()
+            except HiergraphError:
+                # The user has been asked to change something, so the next plan may differ.
+                self.writer.start({**self.plan, "awaiting_repair": True})
+                raise
+        return Store(self.writer.location.address)
 
-def _is_up_to_date(writer: StoreWriter, plan: Record, options: JobOptions) -> bool:
-    """Compare the plan with what the store holds, and refuse to mix the two."""
-    previous = writer.plan()
-    if previous is None:
-        return False
-    changes = differences(
-        {"kind": previous["kind"], **previous["settings"]},
-        {"kind": plan["kind"], **plan["settings"]},
-    )
-    # After we have asked for unreadable files to be put right, a changed source is expected.
-    if not changes and previous["source"] != plan["source"] and "awaiting_repair" not in previous:
-        changes = ["the source has changed", *differences(previous["source"], plan["source"])]
-    if changes and not options.overwrite:
-        raise HiergraphError(
-            f"{writer.location} was built differently: {'; '.join(changes)}. "
-            "Choose another --out, or pass --overwrite to replace it."
-        )
-    if changes:
-        writer.clear()
-    if writer.manifest() is None:
-        return False
-    if damaged := Store(writer.location.address).damaged_parts():
-        say(f"Repairing {', '.join(damaged)}.")
-    return not damaged
+    def _known_copies(self) -> SameContent:
+        """What an earlier pass over this source found, if it drew its splits in the same way."""
+        asked = self.samples.options.settings().items()
+        for record in filter(None, (self.finished, self.started)):
+            if record["source"] == self._source and asked <= record["settings"].items():
+                return record["same_content"]
+        return {}
 
+    def _make_plan(self, same: SameContent, generation: int = 0) -> None:
+        if same:
+            self.samples = deal(self.samples, same)
+        self.encoder = self._unfitted.fitted(self.samples)
+        plan = {
+            "kind": self.encoder.kind,
+            "settings": {**asdict(self.encoder.settings), **self.samples.options.settings()},
+            "source": self._source,
+            "encoder": self.encoder.identity(),
+            "versions": versions(*_LIBRARIES),
+            "same_content": same,
+            "generation": generation,
+        }
+        self.plan: Record = json.loads(json.dumps(plan))
 
-def _encode_parts(
-    samples: Samples, writer: StoreWriter, encoder: Encoder, options: JobOptions
-) -> list[tuple[Part, Record]]:
-    ranges = list(_cut_into_parts(samples, encoder.part_size(samples), encoder.views))
-    total = sum(len(positions) for *_, positions in ranges)
-    size = total * encoder.expected_bytes(samples)
-    say(f"Building {total:,} {encoder.kind}, about {size / 1e6:,.0f} MB, in {writer.location}")
+    def _changes(self, record: Record) -> list[str]:
+        """How the request differs from the one in a plan or manifest."""
+        if record["format_version"] == 1:
+            settings = self._unfitted.settings
+            return format1.changed_settings(record, self.encoder.kind, settings, self.samples)
+        old, new = ({"kind": plan["kind"], **plan["settings"]} for plan in (record, self.plan))
+        if changes := differences(old, new):
+            return changes
+        if record["source"] != self._source:
+            return ["the source has changed", *differences(record["source"], self._source)]
+        return []
 
-    def tasks() -> Iterator[PartTask]:
-        for split, number, view, positions in ranges:
-            chosen = samples.take(positions)
-            inputs = digest_json([asdict(encoder.settings), chosen.fingerprint()])
-            yield PartTask(
-                writer.location, split, number, view, chosen, inputs, encoder, options.skip_bad
+    def _refuse_unless_overwriting(self, changes: list[str]) -> None:
+        if not self.options.overwrite:
+            raise HiergraphError(
+                f"{self.writer.location} was built differently: {'; '.join(changes)}. {_REPLACE}"
             )
 
-    commits = []
-    with progress_bar(encoder.kind, total, "samples") as bar:
-        for task, commit in run_tasks(tasks(), len(ranges), options.workers, options.scheduler):
-            part = Part(task.split, task.number, task.view, commit["samples"], commit["digests"])
-            commits.append((part, commit))
-            bar.update(len(task.samples))
-    return sorted(commits, key=lambda pair: (SPLITS.index(pair[0].split), pair[0].path))
+    def _check_resumable(self, started: Record) -> None:
+        if changes := self._changes(started):
+            if "awaiting_repair" not in started:
+                self._refuse_unless_overwriting(changes)
+        elif any(started.get(key) != self.plan[key] for key in ("encoder", "versions")):
+            say("The code has changed since this build began, so every part is made afresh.")
 
+    def _keep(self, manifest: Record) -> bool:
+        """Whether the finished store is the one asked for, once any damage has been repaired."""
+        store, changes = Store(self.writer.location.address), self._changes(manifest)
+        if manifest["format_version"] == 1:
+            return not self.options.overwrite and self._keep_format_1(store, changes)
+        if changes := changes or differences(manifest["encoder"], self.plan["encoder"]):
+            self._refuse_unless_overwriting(changes)
+            return False
+        self.plan["generation"] = manifest["generation"]
+        if damaged := store.damaged_parts():
+            say(f"Repairing {', '.join(damaged)}.")
+            rewritten = [part for part, _ in self._encode(damaged).commits]
+            if rewritten != [part for part in store.all_parts if part.path in damaged]:
+                self._refuse_unless_overwriting(["its damaged parts now come out otherwise"])
+                return False
+        else:
+            say(f"{store} is complete: nothing left to do.")
+        if self.started and self.started.get("generation") == manifest["generation"]:
+            self.writer.sweep(store.all_parts)  # a kill may have come just after the manifest
+        return True
 
-def _cut_into_parts(
-    samples: Samples, size: int, views: int
-) -> Iterator[tuple[str, int, int, np.ndarray]]:
-    """Each part's split, number, view and positions in `samples`."""
-    for code, split in enumerate(SPLITS):
-        positions = np.flatnonzero(samples.table["split"] == code)
-        if split == "train":  # the loader shuffles only nearby parts, and sources come sorted
-            positions = np.random.RandomState(0).permutation(positions)
-        for number, start in enumerate(range(0, len(positions), size)):
-            for view in range(views if split == "train" else 1):
-                yield split, number, view, positions[start : start + size]
+    def _keep_format_1(self, store: Store, changes: list[str]) -> bool:
+        if not changes and (damaged := store.damaged_parts()):
+            raise HiergraphError(
+                f"{store} has damaged parts ({', '.join(damaged)}), and is of format 1, which "
+                f"this version no longer writes. {_REPLACE}"
+            )
+        if changes or not format1.holds_same_samples(store, self.samples):
+            self._refuse_unless_overwriting(changes or ["its samples or their classes differ"])
+        say(
+            f"{store} is complete: nothing left to do. It is of format 1, whose splits took no "
+            "account of copies or groups and whose views are mirrored; --overwrite rebuilds it."
+        )
+        return True
 
+    def _encode(self, only: list[str] | None = None) -> Encoded:
+        where = self.options.workers, self.options.scheduler
+        return encode_parts(self.samples, self.writer, self.encoder, self.plan, *where, only)
 
-def _list_unreadable(unreadable: dict[str, str]) -> str:
-    lines = "".join(f"\n  {name}: {why}" for name, why in sorted(unreadable.items()))
-    return (
-        f"Cannot read {len(unreadable):,} of the source's files:{lines}\n"
-        "Fix or remove them and run again, or pass --skip-bad. Finished work is kept."
-    )
+    def _build(self) -> None:
+        while True:
+            self.writer.start(self.plan)
+            encoded = self._encode()
+            summary.check_readable(self.samples, encoded)
+            if not (same := self._copies_that_matter(encoded)):
+                break
+            say("Some files are copies in another format, so the splits are drawn again.")
+            self._make_plan(same, self.plan["generation"])
+        originals = [(part, commit) for part, commit in encoded.commits if part.view == 0]
+        training = [commit for part, commit in originals if part.split == "train" and part.samples]
+        description = {
+            **self.plan,
+            "classes": self.samples.classes,
+            **self.encoder.describe([commit for _, commit in originals], training),
+            **summary.describe_splits(self.samples, encoded),
+        }
+        self.writer.finish(description, [part for part, _ in encoded.commits])
+        for sentence in (*description.get("notices", ()), *description["split_notes"]):
+            say(sentence)
+        if skipped := description["skipped"]:
+            say(f"Skipped {len(skipped):,} unreadable files; `hiergraph inspect` lists them.")
+
+    def _copies_that_matter(self, encoded: Encoded) -> SameContent:
+        """All that is known of copies, if the splits must change for them; otherwise nothing."""
+        if self.samples.keeps_published_splits:
+            return {}
+        known = self.plan["same_content"]
+        same = known | same_content(self.samples, encoded.contents)
+        leaks = any(summary.overlap(self.samples, encoded).values())
+        # All folds must be drawn knowing the same, or they would not test each sample once.
+        return same if same != known and (leaks or self.samples.options.fold) else {}

@@ -8,10 +8,12 @@ from contextlib import contextmanager
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
+from threadpoolctl import threadpool_limits
+
 from hiergraph.pipeline.errors import HiergraphError
-from hiergraph.pipeline.job.parts import PartTask, ensure_part
+from hiergraph.pipeline.job.parts import Committed, PartTask, ensure_parts
 from hiergraph.pipeline.messages import versions
-from hiergraph.pipeline.store.layout import Record, is_store
+from hiergraph.pipeline.store.layout import is_store
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -20,13 +22,17 @@ CONNECT_SECONDS = 15
 # Starting workers takes as long as encoding about this many parts.
 FEW_PARTS = 4
 
+Finished = tuple[PartTask, dict[int, Committed]]
+
 
 def run_tasks(
     tasks: Iterator[PartTask], count: int, workers: int | None, scheduler: str | None
-) -> Iterator[tuple[PartTask, Record]]:
-    """Yield each task with its commit record, as it finishes."""
+) -> Iterator[Finished]:
+    """Yield each task with its commits, as it finishes."""
     if not scheduler and (workers == 0 or (workers is None and count <= FEW_PARTS)):
-        yield from ((task, ensure_part(task)) for task in tasks)
+        # On one image's small matrices, BLAS's threads only spin.
+        with threadpool_limits(1, "blas"):
+            yield from ((task, ensure_parts(task)) for task in tasks)
         return
     with _connect(scheduler) if scheduler else _start_local_workers(workers, count) as client:
         first = next(tasks)
@@ -35,7 +41,7 @@ def run_tasks(
         yield from _stream(client, chain([first], tasks))
 
 
-def _stream(client: "Client", tasks: Iterator[PartTask]) -> Iterator[tuple[PartTask, Record]]:
+def _stream(client: "Client", tasks: Iterator[PartTask]) -> Iterator[Finished]:
     """Keep a few tasks queued for each thread, so that memory does not grow with the job."""
     from distributed import KilledWorker, as_completed
 
@@ -45,7 +51,7 @@ def _stream(client: "Client", tasks: Iterator[PartTask]) -> Iterator[tuple[PartT
     def top_up() -> None:
         room = 3 * max(sum(client.nthreads().values()), 1) - len(running)
         for task in islice(tasks, max(room, 0)):
-            future = client.submit(ensure_part, task, pure=False)
+            future = client.submit(ensure_parts, task, pure=False)
             running[future] = task
             finished.add(future)
 
@@ -56,8 +62,8 @@ def _stream(client: "Client", tasks: Iterator[PartTask]) -> Iterator[tuple[PartT
             yield task, future.result()
         except KilledWorker as error:
             raise HiergraphError(
-                f"Workers kept dying on part {task.path}, most likely for lack of memory. "
-                "Run again with fewer --workers or a smaller --size. Finished work is kept."
+                f"Workers kept dying on part {min(task.paths.values())}, most likely for lack of "
+                "memory. Run again with fewer --workers or a smaller --size. Finished work is kept."
             ) from error
         top_up()
 
@@ -151,6 +157,8 @@ def _access_problem(task: PartTask) -> str | None:
     try:
         if not any(path.is_file() for path in task.samples.paths()):
             return f"it cannot see the source in {task.samples.root}"
+        if task.samples.masks and not any(path.is_file() for path in task.samples.masks):
+            return f"it cannot see the masks, such as {task.samples.masks[0]}"
         if not is_store(task.location.address):
             return f"it cannot see the store {task.location}"
     except (OSError, HiergraphError) as error:

@@ -1,15 +1,15 @@
 """Images and labels held as NumPy arrays, as in an unpacked `.npz` file."""
 
-import re
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 
 from hiergraph.pipeline.errors import HiergraphError, reading
-from hiergraph.pipeline.images.pixels import to_uint8
 from hiergraph.pipeline.limits import MAX_FILE_PIXELS
-from hiergraph.pipeline.sources.samples import TRAIN, Samples, make_table, read_records
-from hiergraph.pipeline.sources.splits import split_named
+from hiergraph.pipeline.sources.rows import read_npy_rows
+from hiergraph.pipeline.sources.samples import TRAIN, Samples, make_table, some_of
+from hiergraph.pipeline.sources.words import SPLIT_WORDS, words
 
 _ROLES = {
     **dict.fromkeys(("x", "images", "image", "data"), "images"),
@@ -19,17 +19,17 @@ _CLASS_NAMES = ("classes", "class_names", "label_names", "target_names")
 
 
 def open_arrays(folder: Path, source: object) -> Samples:
-    """`folder` is our own unpacked copy, so images are converted to bytes in place."""
-    paths = _sort_arrays(folder)
+    with reading(source):
+        paths = _sort_arrays(folder)
     splits = sorted({split for split, _ in paths})
     if TRAIN not in splits or len(paths) != 2 * len(splits):
-        found = ", ".join(sorted(path.stem for path in folder.iterdir()))
+        found = ", ".join(sorted(path.stem for path in folder.glob("*.npy")))
         raise HiergraphError(
             f"{source} has the arrays {found}. Name them images and labels, "
             "or x_train, y_train, x_test and y_test."
         )
     with reading(source):
-        shapes = [_prepare_images(paths[split, "images"]) for split in splits]
+        shapes = [_image_shape(paths[split, "images"]) for split in splits]
         values = [np.load(paths[split, "labels"]) for split in splits]
         values = [array[:, 0] if array.shape[1:] == (1,) else array for array in values]
         for shape, array in zip(shapes, values, strict=True):
@@ -56,36 +56,55 @@ def number_classes(
         return [str(int(n)) for n in found], [np.searchsorted(found, array) for array in values]
     if found[0] < 0 or found[-1] >= len(names):
         raise ValueError(f"its labels run from {found[0]} to {found[-1]}, for {len(names)} classes")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"more than one class is called {some_of(repeated)}. Rename them")
     return names, values
 
 
 def _sort_arrays(folder: Path) -> dict[tuple[int, str], Path]:
-    paths = {}
+    paths: dict[tuple[int, str], Path] = {}
     for path in sorted(folder.glob("*.npy")):
-        words = re.split(r"[_\- ]", path.stem.lower())
-        splits = [split for word in words if (split := split_named(word)) is not None]
-        rest = "_".join(word for word in words if split_named(word) is None)
-        if rest in _ROLES:
-            paths[splits[0] if splits else TRAIN, _ROLES[rest]] = path
+        found = words(path.stem)
+        split = next((SPLIT_WORDS[word] for word in found if word in SPLIT_WORDS), TRAIN)
+        rest = "_".join(word for word in found if word not in SPLIT_WORDS and word != "set")
+        if (role := _ROLES.get(rest)) and (first := paths.setdefault((split, role), path)) != path:
+            raise ValueError(f"both {first.stem} and {path.stem} could be the {role}. Keep one")
     return paths
 
 
-def _prepare_images(path: Path) -> tuple[int, ...]:
-    """Leave the file as N x H x W (x C) bytes in C order, and return that shape."""
-    stored = images = np.load(path, mmap_mode="r")
-    if images.ndim == 4 and images.shape[3] > 4:
-        images = images.transpose(0, 2, 3, 1)
-    if images.ndim not in (3, 4) or images.shape[3:] > (4,) or not images.size:
-        raise ValueError(f"{path.stem} has shape {stored.shape}, not N x H x W or N x H x W x C")
-    if images.shape[1] * images.shape[2] > MAX_FILE_PIXELS:
+def _image_shape(path: Path) -> tuple[int, ...]:
+    """N x H x W (x C), whichever way round the file has them."""
+    stored = np.load(path, mmap_mode="r")
+    if stored.ndim not in (3, 4) or not stored.size or stored.dtype.kind not in "buif":
+        raise ValueError(
+            f"{path.stem} is {stored.dtype} of shape {stored.shape}, "
+            "not numbers of N x H x W or N x H x W x C"
+        )
+    shape = _bands_last(stored).shape
+    if shape[1] * shape[2] > MAX_FILE_PIXELS:
         raise ValueError(f"its images are over the limit of {MAX_FILE_PIXELS:,} pixels")
-    if images.dtype != np.uint8 or not images.flags.c_contiguous:
-        converted = path.with_name("converted.npy")
-        np.save(converted, np.ascontiguousarray(to_uint8(images)))
-        converted.replace(path)
-    return images.shape
+    return shape
+
+
+def _bands_last(images: np.ndarray) -> np.ndarray:
+    """The bands are an axis of at most 4, or the odd one beside a square, or else the shortest."""
+    if images.ndim == 3:
+        return images
+    first, middle, last = images.shape[1:]
+    if min(first, last) <= 4:
+        is_last = last <= 4
+    elif (first == middle) != (middle == last):
+        is_last = first == middle
+    elif first != last and min(first, last) < middle:
+        is_last = last < first
+    else:
+        raise ValueError(
+            f"images of {first} x {middle} x {last} could have their bands first or last. "
+            "Save them as TIFF files, which say"
+        )
+    return images if is_last else images.transpose(0, 2, 3, 1)
 
 
 def _read_images(path: Path, rows: np.ndarray) -> np.ndarray:
-    images = np.load(path, mmap_mode="r")
-    return read_records(path, images.offset, images[0].size, rows).reshape(-1, *images.shape[1:])
+    images = _bands_last(read_npy_rows(path, rows))
+    return np.ascontiguousarray(images, images.dtype.newbyteorder("="))

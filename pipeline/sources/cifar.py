@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from hiergraph.pipeline.errors import HiergraphError, reading
-from hiergraph.pipeline.sources.samples import TEST, TRAIN, Samples, make_table, read_records
+from hiergraph.pipeline.sources.rows import read_records
+from hiergraph.pipeline.sources.samples import TEST, TRAIN, Samples, make_table
 
 PIXELS = 3 * 32 * 32
 
@@ -41,7 +42,8 @@ def open_cifar(folder: Path) -> Samples | None:
     """The samples, or None if the folder holds no CIFAR batches."""
     for layout in _LAYOUTS:
         files = [*layout.train, layout.test]
-        if any((folder / name).is_file() for name in files):
+        # One file that happens to be called `test` is no sign of CIFAR.
+        if sum((folder / name).is_file() for name in (*files, layout.names)) > 1:
             break
     else:
         return None
@@ -54,6 +56,10 @@ def open_cifar(folder: Path) -> Samples | None:
     table = make_table(labels, splits)
     name = "cifar10" if len(layout.train) > 1 else "cifar100"
     return Samples(folder, files, classes, table, read_rows, (32, 32, 3), splits, benchmark=name)
+
+
+def is_pickled(samples: Samples) -> bool:
+    return not samples.files[0].endswith(".bin")
 
 
 def _read_classes(path: Path, layout: _Layout) -> list[str]:

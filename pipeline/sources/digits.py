@@ -3,8 +3,9 @@
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
-from hiergraph.pipeline.images.pixels import resize, to_uint8
+from hiergraph.pipeline.store.scratch import noting
 
 
 def write_digits(folder: Path) -> Path:
@@ -12,8 +13,9 @@ def write_digits(folder: Path) -> Path:
     from sklearn.datasets import load_digits
 
     images, labels = load_digits(return_X_y=True)
-    folder.mkdir(parents=True, exist_ok=True)
-    small = to_uint8(images.reshape(-1, 8, 8) / 16)
-    np.save(folder / "images.npy", [resize(image, (32, 32)) for image in small])
-    np.save(folder / "labels.npy", labels)
+    small = np.rint(images.reshape(-1, 8, 8) / 16 * 255).astype(np.uint8)
+    large = [Image.fromarray(image).resize((32, 32), Image.Resampling.BICUBIC) for image in small]
+    with noting(folder) as note:
+        np.save(note("images.npy"), [np.asarray(image) for image in large])
+        np.save(note("labels.npy"), labels)
     return folder

@@ -1,92 +1,170 @@
 """Folders with a file for each sample, and a subfolder for each class."""
 
-import os
+import re
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from hiergraph.pipeline.errors import HiergraphError
-from hiergraph.pipeline.messages import say
-from hiergraph.pipeline.sources.samples import TRAIN, Samples, make_table, printable
-from hiergraph.pipeline.sources.splits import split_named
+from hiergraph.pipeline.settings import SPLITS
+from hiergraph.pipeline.sources.samples import TRAIN, Samples, make_table, printable, some_of
+from hiergraph.pipeline.sources.tree import Folder, Route, groups_within, is_stray, say_ignored
+from hiergraph.pipeline.sources.tree import find_files as find_files
+from hiergraph.pipeline.sources.words import is_plain, split_folders, split_named
 
-Route = tuple[str, ...]
-_LAYOUTS = "<class>/*, <train|val|test>/<class>/* or <class>/<train|val|test>/*"
-
-
-def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
-
-
-def find_files(
-    folder: Path, suffixes: Collection[str], ancestors: frozenset[Path] = frozenset()
-) -> Iterator[Route]:
-    """Every visible file with one of the suffixes, in order. Links are followed, loops are not."""
-    if (real := folder.resolve()) in ancestors:
-        return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if is_hidden(entry.name):
-            continue
-        if entry.is_dir():
-            for route in find_files(Path(entry), suffixes, ancestors | {real}):
-                yield (entry.name, *route)
-        elif os.path.splitext(entry.name)[1].lower() in suffixes:
-            yield (entry.name,)
+LAYOUTS = "<class>/*, <train|val|test>/<class>/* or <class>/<train|val|test>/*"
+# Vehicles have a class `train`, and forms have `valid` beside `invalid`.
+_ALSO_CLASSES = ("train", "valid", "dev")
+_MODELNET10 = {"bathtub", "bed", "chair", "desk", "dresser"}
+_MODELNET10 |= {"monitor", "night_stand", "sofa", "table", "toilet"}
 
 
-def open_folder(root: Path, suffixes: Collection[str], source: object) -> Samples:
-    found = list(find_files(root, suffixes))
-    routes = [route for route in found if len(route) > 1]
-    if not routes:
+class _ClassFolder(NamedTuple):
+    split: int
+    name: str
+    folder: Folder
+
+
+class _UnclearError(Exception):
+    """What was seen in a layout that could mean two things."""
+
+
+def open_folder(root: Path, found: list[Route], source: object) -> Samples:
+    top = Folder.of(found).inside_wrappers()
+    try:
+        class_folders = list(_class_folders(top))
+    except _UnclearError as seen:
         raise HiergraphError(
-            f"{source} has no class folders with {', '.join(sorted(suffixes))} files. "
-            f"Arrange them as {_LAYOUTS}."
-        )
-    if loose := [route[0] for route in found if len(route) == 1]:
-        say(f"Ignoring {len(loose)} files outside any class folder, such as {printable(loose[0])}.")
-    places = _places(routes, source)
-    classes, labels = _match_classes(places, source)
-    splits = [split for split, _ in places]
-    table = make_table(list(np.array(labels)[:, None]), splits)
-    return Samples(root, ["/".join(route) for route in routes], classes, table, file_splits=splits)
+            f"The layout of {source} is unclear: {printable(str(seen))}. Arrange the files as "
+            f"{LAYOUTS}, or list them in a table for --labels."
+        ) from None
+    classes, labels = _match_classes(class_folders, source)
+    places = {}
+    for split in {split for split, _, _ in class_folders}:
+        members = [member for member in class_folders if member.split == split]
+        groups = groups_within([member.folder for member in members])
+        for _, name, folder in members:
+            places.update({f.route: (split, labels[name], groups[f.route]) for f in folder.walk()})
+    say_ignored([route for route in found if route[:-1] not in places], "outside the class folders")
+    routes = [route for route in found if route[:-1] in places]
+    splits, numbers, names = map(list, zip(*(places[route[:-1]] for route in routes), strict=True))
+    files = ["/".join(route[len(top.route) :]) for route in routes]
+    table = make_table(np.array(numbers)[:, None], splits)
+    return Samples(
+        root.joinpath(*top.route), files, classes, table, file_splits=splits, file_groups=names
+    )
 
 
-def has_splits_within_classes(routes: Collection[Route]) -> bool:
-    """Whether this is ModelNet's layout."""
-    return all(len(route) > 2 and split_named(route[1]) is not None for route in routes)
+def modelnet_among(samples: Samples) -> str | None:
+    """Which ModelNet this is, in whatever file format, going by its classes and its names."""
+    if len(samples.classes) in (10, 40) and _MODELNET10.issubset(samples.classes):
+        pattern = re.compile(r"(\w+)/(train|test)/\1_\d{4}\.\w+")
+        if all(map(pattern.fullmatch, samples.files)):
+            return f"modelnet{len(samples.classes)}"
+    return None
 
 
-def _places(routes: list[Route], source: object) -> list[tuple[int, str]]:
-    """Each file's split, and its class folder's name."""
-    # `train` may also be a class, as among vehicles: a split's files lie a level deeper.
-    in_split = [len(route) > 2 and split_named(route[0]) is not None for route in routes]
-    if all(in_split):
-        return [(split_named(route[0]) or TRAIN, route[1]) for route in routes]
-    if has_splits_within_classes(routes):
-        return [(split_named(route[1]) or TRAIN, route[0]) for route in routes]
-    tops = {route[0] for route in routes}
-    if any(in_split) or all(split_named(top) is not None for top in tops):
-        stray = "/".join(routes[in_split.index(False)])
-        raise HiergraphError(
-            f"{source} has split folders, but {stray} is not in a class folder inside one. "
-            f"Arrange the files as {_LAYOUTS}."
-        )
-    return [(TRAIN, route[0]) for route in routes]
+def _class_folders(top: Folder) -> Iterator[_ClassFolder]:
+    splits, folders = split_folders(top.children), list(top.children.values())
+    others = [folder for folder in folders if folder.name not in splits]
+    if len(set(splits.values())) > 1 or (splits and sum(f.total for f in others) <= 1):
+        return _classes_within_splits(top, splits, others)
+    within = {folder.name: _inside_plain(folder) for folder in folders}
+    split_files = (f.children[n].total for f in within.values() for n in split_folders(f.children))
+    if sum(split_files) > 1:
+        return _splits_within_classes(within)
+    for name in splits:
+        if top.children[name].total == 1 and name.casefold() not in _ALSO_CLASSES:
+            folders.remove(top.children[name])
+        elif not _is_class_like(top.children[name], others):
+            raise _UnclearError(f"{name} is named like a split, but lies beside {_listed(others)}")
+    for folder in (inner for outer in folders for inner in outer.walk()):
+        if len(set((deep := split_folders(folder.children)).values())) > 1:
+            raise _UnclearError(f"{folder} holds {some_of(list(deep))}, which look like splits")
+    return (_ClassFolder(TRAIN, folder.name, folder) for folder in folders)
 
 
-def _match_classes(places: list[tuple[int, str]], source: object) -> tuple[list[str], list[int]]:
-    """The training split's class names, and each file's label. Other splits may differ in case."""
-    names = {name: unicodedata.normalize("NFC", printable(name)) for _, name in set(places)}
-    classes = sorted({names[name] for split, name in places if split == TRAIN})
+def _classes_within_splits(
+    top: Folder, splits: dict[str, int], others: list[Folder]
+) -> Iterator[_ClassFolder]:
+    _check_one_each(top, splits)
+    names = set()
+    for name, split in splits.items():
+        folder = _inside_plain(top.children[name])
+        if folder.loose > 1 and not is_stray(folder.loose, folder.total):
+            raise _UnclearError(f"{folder} holds {folder.loose:,} files outside any class folder")
+        names.update(map(str.casefold, folder.children))
+        yield from (_ClassFolder(split, *child) for child in folder.children.items())
+    for other in others:
+        if other.total > 1 and any(folder.name.casefold() in names for folder in other.walk()):
+            raise _UnclearError(
+                f"{other} is no split, but holds samples of the classes in {some_of(list(splits))}"
+            )
+
+
+def _splits_within_classes(within: dict[str, Folder]) -> Iterator[_ClassFolder]:
+    below = set()
+    for name, folder in within.items():
+        splits = split_folders(folder.children)
+        _check_one_each(folder, splits)
+        outside = folder.total - sum(folder.children[split].total for split in splits)
+        if outside > 1 and not is_stray(outside, folder.total):
+            raise _UnclearError(
+                f"some classes have split folders, but {outside:,} files of {folder} lie in none"
+            )
+        for child, split in splits.items():
+            below.add(tuple(folder.children[child].children))
+            yield _ClassFolder(split, name, folder.children[child])
+    if len(below) == 1 and len(shared := below.pop()) > 1:
+        raise _UnclearError(f"the classes could be {some_of(list(within))}, or {some_of(shared)}")
+
+
+def _inside_plain(folder: Folder) -> Folder:
+    """Step into a wrapper of folders, as in `seg_test/seg_test/` or `train/images/`."""
+    inner = folder.wrapped()
+    if inner is None or inner.is_flat:
+        return folder
+    split = split_named(folder.name)
+    repeats = inner.name == folder.name or (split is not None and split_named(inner.name) == split)
+    return _inside_plain(inner) if repeats or is_plain(inner.name) else folder
+
+
+def _is_class_like(folder: Folder, others: list[Folder]) -> bool:
+    """Whether a folder that is named like a split is laid out as its neighbours are."""
+    if folder.name.casefold() not in _ALSO_CLASSES:
+        return False
+    if folder.is_flat or (folder.wrapped() and all(other.wrapped() for other in others)):
+        return True
+    return all(
+        not other.is_flat and other.children.keys().isdisjoint(folder.children) for other in others
+    )
+
+
+def _check_one_each(parent: Folder, splits: dict[str, int]) -> None:
+    for split, word in enumerate(SPLITS):
+        if len(named := [parent.children[n] for n in splits if splits[n] == split]) > 1:
+            raise _UnclearError(f"{_listed(named)} could each be the {word} split")
+
+
+def _listed(folders: list[Folder]) -> str:
+    return some_of([str(folder) for folder in folders])
+
+
+def _match_classes(folders: list[_ClassFolder], source: object) -> tuple[list[str], dict[str, int]]:
+    """The training split's class names, and each folder's label. Others may differ in case."""
+    names = {name: unicodedata.normalize("NFC", printable(name)) for _, name, _ in folders}
+    classes = sorted({names[name] for split, name, _ in folders if split == TRAIN})
     if not classes:
-        raise HiergraphError(f"{source} has no train folder.")
+        lacking = "train folder" if folders else "class folders"
+        raise HiergraphError(f"{source} has no {lacking}. Arrange the files as {LAYOUTS}.")
     label_of = {name.casefold(): label for label, name in enumerate(classes)}
     exact = {name: label for label, name in enumerate(classes)}
     if unknown := sorted({name for name in names.values() if name.casefold() not in label_of}):
         raise HiergraphError(
-            f"{source} has no training samples of the classes {', '.join(unknown)}. "
+            f"{source} has no training samples of the classes {some_of(unknown, 20)}. "
             "Rename or remove those folders."
         )
-    return classes, [exact.get(names[name], label_of[names[name].casefold()]) for _, name in places]
+    return classes, {raw: exact.get(name, label_of[name.casefold()]) for raw, name in names.items()}

@@ -1,7 +1,9 @@
 """Which files count as samples."""
 
-# HEIC and AVIF are listed so that they are reported as unreadable, not passed over.
-IMAGE_SUFFIXES = frozenset(
-    {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".heic", ".avif"}
+from hiergraph.pipeline.images.decoding import readable_suffixes
+
+# Pillow may lack the last few. They are listed so that they are reported, not passed over.
+IMAGE_SUFFIXES = readable_suffixes() | {".heic", ".heif", ".avif", ".jxl", ".webp"}
+SHAPE_SUFFIXES = frozenset(
+    {".off", ".ply", ".obj", ".stl", ".npy", ".xyz", ".txt", ".csv", ".tsv", ".pts"}
 )
-SHAPE_SUFFIXES = frozenset({".off", ".ply", ".obj", ".stl", ".npy", ".xyz", ".txt", ".csv"})

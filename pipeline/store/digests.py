@@ -1,7 +1,9 @@
 """Content digests (XXH3). They catch damage and change, not forgery."""
 
+import hashlib
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -25,9 +27,8 @@ def key_of_bytes(content: bytes) -> int:
     return xxhash.xxh3_64_intdigest(content)
 
 
-def key_of_file(path: Path) -> int:
-    digest = xxhash.xxh3_64()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
+def key_of_file(path: str | Path) -> int:
+    hasher: Any = xxhash.xxh3_64
+    with open(path, "rb", buffering=0) as file:
+        digest: Any = hashlib.file_digest(file, hasher)
     return digest.intdigest()

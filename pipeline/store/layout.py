@@ -1,11 +1,12 @@
-"""The store's layout, for writing and reading. docs/format.md describes it."""
+"""The store's layout, and reading it. docs/format.md describes it."""
 
+import json
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,17 @@ from hiergraph.pipeline.errors import DamagedPartError, HiergraphError
 from hiergraph.pipeline.settings import SPLITS
 from hiergraph.pipeline.store.digests import digest_array, digest_json
 from hiergraph.pipeline.store.location import Location
+from hiergraph.pipeline.store.shards import read_plain_shard
 
 FORMAT_VERSION = 2
-CHUNK_BYTES = 3_000_000
-# Features shrink by only a fifth, and read three times more slowly, when compressed.
-_COMPRESSED = ("superpixels", "image")
-_BUILD = "hiergraph-build"
-_RECORD = "hiergraph"
+BUILD = "hiergraph-build"
+METADATA = "zarr.json"
+RECORD = "hiergraph"
+"""The attribute of a group that holds our record: the manifest, the plan or a part's commit."""
+FEW_VALIDATION_SAMPLES = (
+    "which is too few to choose a checkpoint. Build from more samples, give a val folder, or "
+    "raise --limit or the middle number of --shares."
+)
 
 Arrays = dict[str, np.ndarray]
 Record = dict[str, Any]
@@ -35,14 +40,12 @@ class Part:
     view: int
     samples: int
     digests: dict[str, str]
-
-    @property
-    def path(self) -> str:
-        return part_path(self.split, self.number, self.view)
+    path: str
 
 
-def part_path(split: str, number: int, view: int) -> str:
-    return f"{split}/{number:05d}" + (f"-view{view}" if view else "")
+def part_path(split: str, number: int, view: int, generation: int = 0) -> str:
+    """A store that replaces another is of the other generation, so both can lie in one folder."""
+    return f"{split}/{number:05d}" + (f"-view{view}" if view else "") + "-b" * generation
 
 
 def check_format(found: int, name: object) -> None:
@@ -62,10 +65,7 @@ class Store:
         self.kind: str = self.manifest["kind"]
         self.classes: list[str] = self.manifest["classes"]
         self.digest: str = self.manifest["digest"]
-        self.all_parts = [
-            Part(**{name: value for name, value in part.items() if name != "path"})
-            for part in self.manifest["parts"]
-        ]
+        self.all_parts = [Part(**part) for part in self.manifest["parts"]]
 
     def __str__(self) -> str:
         return str(self.location)
@@ -88,7 +88,7 @@ class Store:
 
     def read(self, part: Part, names: Iterable[str]) -> Arrays:
         """The named arrays of one part, whole."""
-        return _read_arrays(self.location, part.path, {name: part.digests[name] for name in names})
+        return read_arrays(self.location, part.path, {name: part.digests[name] for name in names})
 
     def column(self, split: str, name: str) -> np.ndarray:
         """One per-sample array, such as `y` or `name`, over a whole split."""
@@ -100,16 +100,26 @@ class Store:
             return {"file": self.column(split, "key")}
         return {"content": self.column(split, "key"), "file": self.column(split, "file_key")}
 
+    def samples(self) -> Iterator[dict[str, str]]:
+        """Each sample's `name`, `split` and `label`. Views are not listed."""
+        for part in self.all_parts:
+            if not part.view:
+                arrays = self.read(part, ["name", "y"])
+                for name, label in zip(arrays["name"].tolist(), arrays["y"].tolist(), strict=True):
+                    yield {"name": name, "split": part.split, "label": self.classes[label]}
+
     def check_trainable(self) -> None:
         if (count := self.splits["val"]) < 2:
-            raise HiergraphError(f"{self} has {count} in its val split, which is too few.")
+            raise HiergraphError(f"{self} has {count} in its val split, {FEW_VALIDATION_SAMPLES}")
 
     def damaged_parts(self) -> list[str]:
         """Read everything, and list the parts that are not as they were written."""
 
         def is_sound(part: Part) -> bool:
-            commit = sound_commit(self.location, part.path)
-            return commit is not None and commit["digests"] == part.digests
+            commit = read_record(self.location / part.path) or {}
+            return commit.get("digests") == part.digests and bool(
+                sound_arrays(self.location, part.path, part.digests)
+            )
 
         with ThreadPoolExecutor(4) as pool:
             sound = list(pool.map(is_sound, self.all_parts))
@@ -124,28 +134,30 @@ def pixel_grids(arrays: Arrays, name: str, rows: np.ndarray) -> Iterator[np.ndar
         yield pixels[starts[row] : starts[row + 1]].reshape(*shapes[row], *pixels.shape[1:])
 
 
-def _read_record(location: Location) -> Record | None:
-    """Our attributes on a group, or None if they are missing or fail their checksum."""
+def is_store(address: str | os.PathLike[str]) -> bool:
+    """Whether the address holds a store, finished or not."""
+    return not {BUILD, METADATA}.isdisjoint(Location(address).children())
+
+
+def read_record(location: Location, is_versioned: bool = False) -> Record | None:
+    """Our attribute of a group, or None if it is missing or fails its checksum."""
+    (content,) = location.read([METADATA])
     try:
-        record: Any = location.group("r").attrs[_RECORD]
+        record = json.loads(content or b"")["attributes"][RECORD]
         version = int(record["format_version"])
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError):
         return None
-    check_format(version, location)
+    if is_versioned:  # a later format may sum itself in another way
+        check_format(version, location)
     checksum = record.pop("checksum", None)
     return record if checksum == digest_json(record) else None
 
 
-def _write_record(location: Location, record: Record) -> None:
-    record = {**record, "format_version": FORMAT_VERSION}
-    location.group("a").attrs.put({_RECORD: {**record, "checksum": digest_json(record)}})
-
-
 def _read_manifest(location: Location) -> Record:
-    children = location.children()
-    if "zarr.json" in children and (manifest := _read_record(location)):
+    if manifest := read_record(location, is_versioned=True):
         return manifest
-    if _BUILD in children:
+    children = location.children()
+    if BUILD in children:
         raise HiergraphError(
             f"{location} is unfinished, or its manifest is damaged. "
             "Run the command that built it again: finished work is kept."
@@ -156,115 +168,55 @@ def _read_manifest(location: Location) -> Record:
     )
 
 
-def _read_arrays(location: Location, path: str, digests: dict[str, str]) -> Arrays:
+def read_arrays(location: Location, path: str, digests: dict[str, str]) -> Arrays:
+    """The arrays that have these digests, of the part at this path."""
     arrays = {}
-    for name, digest in digests.items():
+    for name, digest in digests.items() if location.is_local else ():
+        array = read_plain_shard(f"{location}/{path}/{name}")
+        if array is not None and digest_array(array) == digest:
+            arrays[name] = array
+    if rest := {name: digest for name, digest in digests.items() if name not in arrays}:
+        arrays |= _read_with_zarr(location, path, rest)
+    return arrays
+
+
+def _read_with_zarr(location: Location, path: str, digests: dict[str, str]) -> Arrays:
+    """Fetching comes before decoding, so that a read which fails is never taken for damage."""
+    import zarr  # slow to import, and `predict` never needs it
+    from zarr.buffer.cpu import Buffer
+
+    @contextmanager
+    def decoding(name: str) -> Iterator[None]:
         try:
-            arrays[name] = np.asarray((location / path / name).array()[...])
-            # A missing shard reads as zeros, so the codec's checksum is not enough.
-            if digest_array(arrays[name]) != digest:
-                raise ValueError("it does not match its digest")
+            yield
         except Exception as error:
             raise DamagedPartError(
                 f"Part {path} of {location} is damaged: cannot read {name} ({error}). "
                 "Run the command that built the store again to repair it."
             ) from error
+
+    folder, names = location / path, [f"{name}/{METADATA}" for name in digests]
+    files, shards = dict(zip(names, folder.read(names), strict=True)), []
+    for name in digests:
+        with decoding(name):
+            if (metadata := files[f"{name}/{METADATA}"]) is None:
+                raise ValueError("it is missing")
+            shards.append(f"{name}/c" + "/0" * len(json.loads(metadata)["shape"]))
+    files.update(zip(shards, folder.read(shards), strict=True))
+    fetched: Any = {name: Buffer.from_bytes(content) for name, content in files.items() if content}
+    arrays = {}
+    for name, digest in digests.items():
+        with decoding(name):
+            arrays[name] = np.asarray(zarr.open_array(fetched, path=name, zarr_format=3)[...])
+            # A missing shard reads as zeros, so the codec's checksum is not enough.
+            if digest_array(arrays[name]) != digest:
+                raise ValueError("it does not match its digest")
     return arrays
 
 
-def sound_commit(location: Location, path: str) -> Record | None:
-    """A part's commit record, if it has one and all of its arrays match it."""
+def sound_arrays(location: Location, path: str, digests: dict[str, str]) -> Arrays | None:
+    """A part's arrays, or None if it is damaged."""
     try:
-        if commit := _read_record(location / path):
-            _read_arrays(location, path, commit["digests"])
-    except HiergraphError:
+        return read_arrays(location, path, digests)
+    except DamagedPartError:
         return None
-    return commit
-
-
-def write_part(location: Location, path: str, arrays: Arrays, notes: Record) -> Record:
-    """Write each array as one shard, then the commit record, which is returned."""
-    from zarr.codecs import Crc32cCodec, ZstdCodec
-
-    group = (location / path).group("w")
-    for name, array in arrays.items():
-        rows, row_shape = max(len(array), 1), array.shape[1:]
-        chunks = min(rows, max(1, -(-array.nbytes // CHUNK_BYTES)))
-        chunk_rows = -(-rows // chunks)
-        group.create_array(
-            name,
-            shape=array.shape,
-            dtype=str if array.dtype.kind == "T" else array.dtype,
-            chunks=(chunk_rows, *row_shape),
-            shards=(chunk_rows * chunks, *row_shape),
-            compressors=ZstdCodec(level=1, checksum=True) if name in _COMPRESSED else Crc32cCodec(),
-            config={"write_empty_chunks": True},
-        )[...] = array
-    digests = {name: digest_array(array) for name, array in arrays.items()}
-    commit = {**notes, "samples": len(arrays["y"]), "digests": digests}
-    _write_record(location / path, commit)
-    return commit
-
-
-class StoreWriter:
-    """What only the holder of a store's lock may do."""
-
-    def __init__(self, location: Location) -> None:
-        self.location = location
-        self.scratch = location / _BUILD / "unpacked"
-
-    def plan(self) -> Record | None:
-        """The plan of the build that was last started here."""
-        return _read_record(self.location / _BUILD) or self.manifest()
-
-    def manifest(self) -> Record | None:
-        return _read_record(self.location)
-
-    def start(self, plan: Record) -> None:
-        """Mark the store as unfinished, and record what is being built."""
-        (self.location / "zarr.json").remove()
-        (self.location / _BUILD / "zarr.json").remove()
-        _write_record(self.location / _BUILD, plan)
-
-    def clear(self) -> None:
-        """Delete the samples, but nothing that a user has put beside them."""
-        for name in ("zarr.json", *SPLITS):
-            (self.location / name).remove()
-
-    def finish(self, description: Record, parts: list[Part]) -> None:
-        """Write the manifest, which makes the store readable."""
-        for split in SPLITS:
-            wanted = {part.path for part in parts} | {f"{split}/zarr.json"}
-            (self.location / split / "zarr.json").remove()
-            (self.location / split).group("a")
-            for name in (self.location / split).children():
-                if f"{split}/{name}" not in wanted:
-                    (self.location / split / name).remove()
-        listed = [{**asdict(part), "path": part.path} for part in parts]
-        digest = digest_json([description["classes"], listed])
-        _write_record(self.location, {**description, "parts": listed, "digest": digest})
-
-
-@contextmanager
-def open_for_writing(location: Location) -> Iterator[StoreWriter]:
-    """Lock a store, or a place that is still empty. Anything else is refused."""
-    children = [name for name in location.children() if name != ".DS_Store"]
-    if children and _BUILD not in children and not _read_record(location):
-        raise HiergraphError(
-            f"{location} already exists and is not a hiergraph store, so it is left alone. "
-            "Choose a new or empty folder for --out."
-        )
-    with (location / _BUILD / "lock").lock(location):
-        writer = StoreWriter(location)
-        try:
-            yield writer
-        finally:
-            if location.is_local and not children and not writer.plan():
-                (location / _BUILD).remove()  # refused before any work: leave no claim behind
-                if not location.children():
-                    location.remove()
-
-
-def is_store(address: str | os.PathLike[str]) -> bool:
-    """Whether the address holds a store, finished or not."""
-    return not {_BUILD, "zarr.json"}.isdisjoint(Location(address).children())

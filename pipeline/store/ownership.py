@@ -11,6 +11,7 @@ from pathlib import Path
 
 from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.store.location import Location
+from hiergraph.pipeline.store.locks import Confirm
 
 _LITTER = frozenset({".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"})
 
@@ -22,12 +23,14 @@ def claim(
     lock: str,
     is_ours: Callable[[], bool],
     leftovers: Collection[str] = (),
-) -> Iterator[None]:
+) -> Iterator[Confirm]:
     """Hold the lock on a folder that is ours, empty or new. Any other is refused.
 
     `lock` is a path within the folder. Neither it nor the `leftovers`, which a killed writer may
     have left before its first record, prove anything. If the folder has not become ours by the
     end, the lock goes, and so do the folders that were made for it.
+
+    Gives a function that raises an error if the lock has been lost.
     """
     others = set(folder.children()) - _LITTER - {lock.partition("/")[0], *leftovers}
     if others and not is_ours():
@@ -37,9 +40,9 @@ def claim(
         )
     path = Path((folder / lock).address)
     made = list(takewhile(lambda above: not above.exists(), path.parents)) * folder.is_local
-    with (folder / lock).lock(folder):
+    with (folder / lock).lock(folder) as confirm:
         try:
-            yield
+            yield confirm
         finally:
             with suppress(OSError, HiergraphError):
                 if folder.is_local and not is_ours():

@@ -22,8 +22,8 @@ from hiergraph.pipeline import (
     PointSettings,
     build_graphs,
     build_points,
-    workers,
 )
+from hiergraph.pipeline.job import workers
 from hiergraph.pipeline.store import locks
 from hiergraph.pipeline.store.location import Location
 from hiergraph.trainer import ShardLoader

@@ -17,8 +17,8 @@ from PIL import Image
 from hiergraph.pipeline import GraphSettings, HiergraphError, Store, build_graphs, image_to_graph
 from hiergraph.pipeline.images.encoder import PICTURE_ARRAYS, unpack_picture
 from hiergraph.pipeline.images.pixels import read_image
-from hiergraph.pipeline.store.layout import open_for_writing
 from hiergraph.pipeline.store.location import Location
+from hiergraph.pipeline.store.writer import open_for_writing
 from hiergraph.trainer import ShardLoader
 from tests.generated import picture, write_pictures
 from tests.support import IN_PROCESS, ROOT, file_times, wait_until

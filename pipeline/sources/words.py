@@ -1,0 +1,67 @@
+"""What the names of folders, files and arrays say about their content."""
+
+import re
+from collections.abc import Iterable
+
+from hiergraph.pipeline.sources.samples import TEST, TRAIN, VAL
+
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), TRAIN),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), VAL),
+    **dict.fromkeys(("test", "testing", "holdout"), TEST),
+}
+IMAGE_WORDS = frozenset({"image", "images", "img", "imgs", "photos", "pictures", "pics", "frames"})
+MASK_WORDS = frozenset(
+    {"mask", "masks", "label", "labels", "gt", "groundtruth", "segmentation", "segmentations"}
+    | {"ann", "annot", "annotation", "annotations"}
+)
+# Words that could name any folder of samples, and so name no class or patient.
+PLAIN_WORDS = IMAGE_WORDS | {
+    *("all", "data", "dataset", "dir", "files", "folder", "raw", "samples", "set", "split"),
+    *("clouds", "meshes", "models", "points", "shapes", "jpeg", "jpg", "png"),
+}
+
+
+def _any_of(choices: Iterable[str]) -> str:
+    return "|".join(sorted(choices, key=len, reverse=True))
+
+
+_GLUED = re.compile(f"({_any_of(SPLIT_WORDS)})({_any_of(PLAIN_WORDS | MASK_WORDS)})")
+_WORD = re.compile(r"\d+|[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
+
+
+def words(name: str) -> list[str]:
+    """In lower case. `TrainSet2`, `train_set 2` and `trainset2` have the same three."""
+    found: list[str] = []
+    for word in map(str.casefold, _WORD.findall(name)):
+        found += glued.groups() if (glued := _GLUED.fullmatch(word)) else [word]
+    return found
+
+
+def is_plain(name: str) -> bool:
+    return bool(found := words(name)) and PLAIN_WORDS.issuperset(found)
+
+
+def split_named(name: str) -> int | None:
+    """The split of a name that says nothing else, such as `val`, `test2017` or `Training Data`."""
+    split, rest = _split_and_rest(name)
+    return None if rest else split
+
+
+def split_folders(names: Iterable[str]) -> dict[str, int]:
+    """The splits among neighbours. `seg_train` is one beside `seg_test`; `test_tube` is none."""
+    parsed = {name: _split_and_rest(name) for name in names}
+    seen = set(parsed.values())
+    return {
+        name: split
+        for name, (split, rest) in parsed.items()
+        if split is not None
+        and (not rest or any((other, rest) in seen for other in {TRAIN, VAL, TEST} - {split}))
+    }
+
+
+def _split_and_rest(name: str) -> tuple[int | None, tuple[str, ...]]:
+    found = words(name)
+    splits = {SPLIT_WORDS[word] for word in found if word in SPLIT_WORDS}
+    rest = (w for w in found if not (w in SPLIT_WORDS or w in PLAIN_WORDS or w.isdecimal()))
+    return (splits.pop() if len(splits) == 1 else None), tuple(rest)
