@@ -1,4 +1,4 @@
-"""Stores and images as PyG's own data sets and transforms, for code that expects those."""
+"""A store as one of PyG's own data sets, for code that expects those."""
 
 import copy
 from bisect import bisect_right
@@ -8,17 +8,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from torch_geometric.data import Data, Dataset
-from torch_geometric.transforms import BaseTransform
 
-from hiergraph.pipeline.images.encoder import GraphEncoder
-from hiergraph.pipeline.images.pixels import to_rgb, to_uint8
-from hiergraph.pipeline.images.settings import GraphSettings
-from hiergraph.pipeline.scaling import Scaling
 from hiergraph.pipeline.store.layout import Arrays
 from hiergraph.trainer.data.loader import StoreLike, open_store
 from hiergraph.trainer.data.options import Columns, Scale, make_batcher
+from hiergraph.trainer.data.transform import ToHierarchy as ToHierarchy
 
 
 class GraphDataset(Dataset):
@@ -73,37 +68,3 @@ class GraphDataset(Dataset):
             self._finished[number] = self._batcher.separately(arrays, np.arange(part.samples))
         sample = copy.copy(self._finished[number][row])
         return sample if self.transform is None else sample.apply(torch.clone)
-
-
-class ToHierarchy(BaseTransform):
-    """An image to a `Data` with `x`, `edge_index`, `edge_attr`, `pos` and `parent`.
-
-    The image is a Pillow image, an H x W (x C) array, or a C x H x W tensor as `ToTensor` makes.
-    Features are raw unless `scale` is given, such as `Scaling(**store.manifest["scaling"])`.
-    The other arguments are those of `hiergraph graphs`.
-    """
-
-    def __init__(
-        self,
-        segments: int = 20,
-        features: str = "rich",
-        adj: str = "hierarchy",
-        *,
-        size: int | None = None,
-        scale: Scaling | None = None,
-    ) -> None:
-        self._encoder = GraphEncoder(GraphSettings(segments, features, 1, size))
-        described = {"kind": "graphs", "columns": list(self._encoder.columns), "settings": {}}
-        self._batcher = make_batcher(described, self, adj, features, scale or False, 0)
-
-    def forward(self, data: Image.Image | np.ndarray | torch.Tensor) -> Data:
-        if isinstance(data, torch.Tensor):
-            data = torch.atleast_3d(data.movedim(0, -1) if data.ndim == 3 else data).numpy(
-                force=True
-            )
-        image = to_rgb(data if isinstance(data, Image.Image) else to_uint8(np.asarray(data)))
-        arrays, _ = self._encoder.pack([self._encoder.encode(image)])
-        return self._batcher.one(arrays, 0)
-
-    def __call__(self, data: Any) -> Data:
-        return self.forward(data)  # the base class would copy the image first, for nothing

@@ -11,7 +11,6 @@ NEIGHBOURS = 8
 _BLOCK = 64
 _TILE = 4
 _LANES = 16
-_FURTHEST = 2**31 - 1
 
 Four = tuple[np.float32, np.float32, np.float32, np.float32]
 
@@ -38,7 +37,6 @@ def nearest(x: np.ndarray, ptr: np.ndarray, edge_ptr: np.ndarray) -> tuple[np.nd
     edge_index = np.empty((2, edge_ptr[-1]), np.int64)
     lengths = np.empty((edge_ptr[-1], 1), np.int32)
     block, mirrored = np.zeros(_BLOCK**2, np.float32), np.zeros(_BLOCK**2, np.float32)
-    bits, mirrored_bits = block.view(np.int32), mirrored.view(np.int32)
     for graph in range(len(ptr) - 1):
         first, size = ptr[graph], ptr[graph + 1] - ptr[graph]
         rows = _whole_tiles(x[first : first + size])
@@ -46,17 +44,18 @@ def nearest(x: np.ndarray, ptr: np.ndarray, edge_ptr: np.ndarray) -> tuple[np.nd
         for top in range(0, size, _BLOCK):
             for left in range(0, top, _BLOCK):
                 _measure(rows, top, left, block, mirrored)
-                _offer(bits, top, min(_BLOCK, size - top), best[left // _BLOCK])
-                _offer(mirrored_bits, left, _BLOCK, best[top // _BLOCK])
+                _offer(block, top, min(_BLOCK, size - top), best[left // _BLOCK])
+                _offer(mirrored, left, _BLOCK, best[top // _BLOCK])
             _measure(rows, top, top, block, block)
-            bits[:: _BLOCK + 1] = _FURTHEST  # a vertex is not its own neighbour
-            _offer(bits, top, min(_BLOCK, size - top), best[top // _BLOCK])
+            block[:: _BLOCK + 1] = np.nan  # sorts last: a vertex is not its own neighbour
+            _offer(block, top, min(_BLOCK, size - top), best[top // _BLOCK])
         edge = np.uint64(edge_ptr[graph])
         for vertex in range(size):
+            own_block, place = divmod(np.uint64(vertex), np.uint64(_BLOCK))
             for rank in range(min(NEIGHBOURS, size - 1)):
-                key = best[vertex // _BLOCK, rank * _BLOCK + vertex % _BLOCK]
+                key = best[own_block, place + np.uint64(rank * _BLOCK)]
                 edge_index[0, edge] = first + vertex
-                edge_index[1, edge] = first + (key & _FURTHEST)
+                edge_index[1, edge] = first + np.int32(key)
                 lengths[edge, 0] = key >> 32
                 edge += np.uint64(1)
     return edge_index, lengths.view(np.float32)
@@ -68,7 +67,7 @@ def all_pairs(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The edges to each vertex from all others in its graph, and their lengths."""
     edge_index = np.empty((2, edge_ptr[-1]), np.int64)
-    lengths = np.empty((edge_ptr[-1], 1), np.float32)
+    squares = np.empty((edge_ptr[-1], 1), np.float32)
     block, unused = np.zeros(_BLOCK**2, np.float32), np.zeros(_BLOCK**2, np.float32)
     for graph in range(len(ptr) - 1):
         first, size = ptr[graph], ptr[graph + 1] - ptr[graph]
@@ -81,8 +80,8 @@ def all_pairs(
                         if a != b:
                             edge = np.uint64(edge_ptr[graph] + a * (size - 1) + b - (b > a))
                             edge_index[0, edge], edge_index[1, edge] = first + b, first + a
-                            lengths[edge, 0] = block[np.uint64((a - top) * _BLOCK + b - left)]
-    return edge_index, lengths
+                            squares[edge, 0] = block[np.uint64((a - top) * _BLOCK + b - left)]
+    return edge_index, np.sqrt(squares, squares)
 
 
 @kernel
@@ -98,15 +97,14 @@ def _whole_tiles(x: np.ndarray) -> np.ndarray:
 
 @reordering
 def _measure(x: np.ndarray, top: int, left: int, block: np.ndarray, mirrored: np.ndarray) -> None:
-    """The distances from the rows at `top` to those at `left`, and their transpose."""
+    """The squared distances from the rows at `top` to those at `left`, and their transpose."""
     for i in range(0, min(_BLOCK, len(x) - top), _TILE):
         for j in range(0, i + 1 if top == left else min(_BLOCK, len(x) - left), _TILE):
             tile = _tile(x, top + i, left + j)
             for down in range(_TILE):
                 for across in range(_TILE):
-                    length = np.sqrt(tile[down][across])
-                    block[np.uint64((i + down) * _BLOCK + j + across)] = length
-                    mirrored[np.uint64((j + across) * _BLOCK + i + down)] = length
+                    block[np.uint64((i + down) * _BLOCK + j + across)] = tile[down][across]
+                    mirrored[np.uint64((j + across) * _BLOCK + i + down)] = tile[down][across]
 
 
 @reordering
@@ -130,7 +128,7 @@ def _add_squares(sums: Four, value: np.float32, others: Four) -> Four:
 
 
 @kernel
-def _offer(bits: np.ndarray, first: int, count: int, best: np.ndarray) -> None:
+def _offer(squares: np.ndarray, first: int, count: int, best: np.ndarray) -> None:
     """Insert `count` candidates, numbered from `first`, into a whole block's sorted lists.
 
     A distance's bits followed by a vertex's number sort as the pair does. An insertion is then a
@@ -138,7 +136,8 @@ def _offer(bits: np.ndarray, first: int, count: int, best: np.ndarray) -> None:
     """
     for candidate in range(count):
         for vertex in range(_BLOCK):
-            key = np.int64(bits[candidate * _BLOCK + vertex]) << 32 | first + candidate
+            length = np.float32(np.sqrt(squares[candidate * _BLOCK + vertex]))
+            key = np.int64(length.view(np.int32)) << 32 | first + candidate
             for rank in range(NEIGHBOURS):
                 held = best[rank * _BLOCK + vertex]
                 best[rank * _BLOCK + vertex], key = min(held, key), max(held, key)

@@ -1,6 +1,6 @@
 """How data was prepared, and whether that is how a trained model's data was."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.images.stored import preparation
@@ -21,12 +21,15 @@ def how_built(manifest: Record) -> Record:
         **{stage: settings.get(stage) or default for stage, default in _DEFAULT_STAGES.items()},
         "stage settings": settings.get("parameters") or None,
         **preparation(manifest),
-        _IMAGE_SIZE: {
-            "shape": manifest.get("image_shape") and list(manifest["image_shape"]),
-            "longest": manifest.get("longest_side"),
-            "size": settings.get("size"),
-        },
+        **image_size(
+            manifest.get("image_shape"), manifest.get("longest_side"), settings.get("size")
+        ),
     }
+
+
+def image_size(shape: Sequence[int] | None, longest: int | None, size: int | None) -> Record:
+    """The images' one `shape` if they have one, their `longest` side, and any `size` given them."""
+    return {_IMAGE_SIZE: {"shape": shape and list(shape), "longest": longest, "size": size}}
 
 
 def build_differences(trained: Record, other: Record) -> list[str]:

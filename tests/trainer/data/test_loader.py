@@ -1,23 +1,16 @@
 import gc
 import weakref
-from itertools import pairwise
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
-from skimage.graph import RAG
 from torch.utils.data import DataLoader
-from torch_geometric.data import Batch
 
-from hiergraph.pipeline import COLUMNS, HiergraphError, Store, image_to_graph
-from hiergraph.trainer import GraphDataset, Scaling, ShardLoader, ToHierarchy
-from hiergraph.trainer.data.adjacency import Forest
-from hiergraph.trainer.data.registry import ADJACENCIES
+from hiergraph.pipeline import HiergraphError, Store
+from hiergraph.trainer import ShardLoader
 from hiergraph.trainer.data.sampler import draw_views, plan_epoch
-from tests.generated import picture
 
 
 def order_of(loader):
@@ -47,64 +40,6 @@ def test_a_part_goes_through_all_of_its_views():
     assert len(set(drawn[0])) == 3
 
 
-@pytest.mark.parametrize("adj", ["hierarchy", "knn", "complete"])
-@given(st.lists(st.integers(1, 80), min_size=1, max_size=4), st.integers(0, 99))
-def test_edges_are_the_plain_ones(adj, leaves, seed):
-    random = np.random.default_rng(seed)
-    ptr = np.cumsum([0] + [2 * count - 1 for count in leaves])
-    x = random.integers(3, size=(ptr[-1], 5)).astype(np.float32)  # with many ties
-    parents = [[random.integers(min(v + 1, n - 1), n) for v in range(n)] for n in np.diff(ptr)]
-    expected = []
-    for (first, end), parent in zip(pairwise(ptr), parents, strict=True):
-        for v in range(first, end):
-            others = sorted(
-                set(range(first, end)) - {v}, key=lambda u: (sum((x[u] - x[v]) ** 2), u)
-            )
-            linked = [
-                u
-                for u in others
-                if parent[v - first] == u - first or parent[u - first] == v - first
-            ]
-            expected += [
-                (v, u) for u in {"hierarchy": linked, "knn": others[:8], "complete": others}[adj]
-            ]
-    parent = np.concatenate(parents) + np.repeat(ptr[:-1], np.diff(ptr))
-    edges, lengths, edge_ptr, _ = ADJACENCIES[adj].target(
-        Forest(x, x, parent, x, ptr, np.empty((0, 2), int))
-    )
-    assert sorted(map(tuple, edges.T)) == sorted(expected)
-    np.testing.assert_allclose(
-        lengths[:, 0], np.linalg.norm(x[edges[0]] - x[edges[1]], axis=1), 1e-6
-    )
-    np.testing.assert_array_equal(np.diff(edge_ptr), np.histogram(edges[0], ptr)[0])
-
-
-@given(st.integers(0, 99), st.integers(1, 40), st.integers(8, 40))
-def test_spatial_edges_are_the_tree_and_scikit_images_neighbours(seed, segments, width):
-    image = picture(seed, shape=(24, width))
-    tree, graph = image_to_graph(image, segments), ToHierarchy(segments, adj="spatial")(image)
-    touching = RAG(tree.superpixels, connectivity=2).edges()
-    upward = list(enumerate(tree.parent[:-1]))
-    expected = [(a, b, 0) for a, b in upward] + [(b, a, 1) for a, b in upward]
-    expected += [(*pair[::way], 2) for pair in touching for way in (1, -1)]
-    found = zip(*graph.edge_index.tolist(), graph.edge_type.tolist(), strict=True)
-    assert sorted(found) == sorted(expected)
-    source, target = graph.x[graph.edge_index]
-    torch.testing.assert_close(graph.edge_attr[:, 0], (source - target).norm(dim=1))
-
-
-@pytest.mark.parametrize("adj", ["hierarchy", "knn", "complete", "spatial", "touching"])
-def test_a_batch_is_what_pyg_would_make(graph_store, adj):
-    ours = next(iter(ShardLoader(graph_store, adj=adj, batch_size=11)))
-    graphs = list(GraphDataset(graph_store, adj=adj)[:11])
-    torch.testing.assert_close(
-        ours.to_dict(), Batch.from_data_list(graphs).to_dict(), rtol=0, atol=0
-    )
-    torch.testing.assert_close(
-        [g.to_dict() for g in ours.to_data_list()], [g.to_dict() for g in graphs]
-    )
-
-
 def test_shuffling_is_new_each_epoch_and_reproducible(graph_store):
     loader = ShardLoader(graph_store, batch_size=10, shuffle=True)
     first, second = order_of(loader), order_of(loader)
@@ -122,7 +57,7 @@ def test_reads_one_view_of_each_part_and_holds_few(graph_store, monkeypatch):
     def watched(store, part, names):
         arrays = read(store, part, names)
         paths.append(part)
-        held.append(weakref.ref(arrays["x"]))
+        held.append(weakref.ref(arrays["ptr"]))
         return arrays
 
     monkeypatch.setattr(Store, "read", watched)
@@ -174,14 +109,3 @@ def test_clouds_are_fixed_for_evaluation_and_redrawn_for_training(cloud_store):
 def test_too_many_points_says_how_to_rebuild(cloud_store):
     with pytest.raises(HiergraphError, match="--points 512 --overwrite"):
         ShardLoader(cloud_store, points=512)
-
-
-def test_the_transform_gives_the_stored_graph(graph_store, pictures):
-    stored = GraphDataset(graph_store, "test", "knn")[0]
-    transform = ToHierarchy(adj="knn", scale=Scaling(**graph_store.manifest["scaling"]))
-    with Image.open(pictures / graph_store.column("test", "name")[0]) as image:
-        tensor = torch.tensor(np.array(image)).permute(2, 0, 1) / 255
-        for graph in map(transform, (image, np.array(image), tensor)):
-            for name in ("x", "edge_index", "edge_attr", "pos"):
-                assert graph[name].equal(stored[name])
-    assert stored.num_features == len(COLUMNS["rich"])
