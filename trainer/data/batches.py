@@ -99,8 +99,9 @@ class GraphBatcher(Batcher):
     def unpack(self, arrays: Arrays) -> Arrays:
         """The features stay compact. Expanding a batch's is quicker, as they stay in the cache."""
         names = [name for name in self._names if name not in _FEATURES]
-        part = expand(arrays, self.manifest, names)
-        part = {n: part[n] for n in (*names, *stored_names(_FEATURES, arrays)) if n in part}
+        logical = expand(arrays, self.manifest, names)
+        part = {name: logical[name] for name in names if name in logical}
+        part |= {name: arrays[name] for name in stored_names(_FEATURES, arrays)}
         if self.pixels:
             part["pixel_ptr"] = np.append(0, part["shape"].prod(axis=1).cumsum())
         return part | self._labels(part)

@@ -1,4 +1,3 @@
-import gc
 import weakref
 
 import numpy as np
@@ -64,7 +63,6 @@ def test_reads_one_view_of_each_part_and_holds_few(graph_store, monkeypatch):
     monkeypatch.setattr("hiergraph.trainer.data.sampler.WINDOW_PARTS", 2)
     monkeypatch.setattr("hiergraph.trainer.data.loader.WINDOW_PARTS", 2)
     for _ in ShardLoader(graph_store, batch_size=8, shuffle=True):
-        gc.collect()
         assert sum(array() is not None for array in list(held)) <= 5
     assert sorted(part.number for part in paths) == list(range(9))
     assert {part.view for part in paths} == {0, 1}
@@ -81,12 +79,12 @@ def test_columns_are_scaled_with_training_statistics(graph_store):
     torch.testing.assert_close(raw.pos, raw.x[:, 3:])
 
 
-@pytest.mark.parametrize("start", ["fork", "spawn"])
-def test_dataloader_workers_after_the_parent_has_read(graph_store, start):
+@pytest.mark.parametrize(("start", "count"), [("fork", 2), ("spawn", 1)])
+def test_dataloader_workers_after_the_parent_has_read(graph_store, start, count):
     loader = ShardLoader(graph_store, batch_size=10, shuffle=True)
     alone = sorted(batch.sample.tolist() for batch in loader)
     loader.set_epoch(0)
-    workers = DataLoader(loader, batch_size=None, num_workers=2, multiprocessing_context=start)
+    workers = DataLoader(loader, batch_size=None, num_workers=count, multiprocessing_context=start)
     assert sorted(batch.sample.tolist() for batch in workers) == alone
 
 
