@@ -82,7 +82,7 @@ class Layout:
     def widths(self) -> dict[str, int]:
         """Of each array. One with no columns is not stored."""
         narrow = len(self.steps) + self.halves
-        widths = len(self.steps), self.halves, max(*self.places, *self.pos) + 1 - narrow
+        widths = len(self.steps), self.halves, max(self.places + self.pos) + 1 - narrow
         return dict(zip(ARRAYS, widths, strict=True))
 
     def compact(self, x: np.ndarray) -> Arrays:

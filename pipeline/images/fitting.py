@@ -43,6 +43,11 @@ def fit(encoder: "GraphEncoder", samples: Samples) -> "GraphEncoder":
 
     pixels = fit_pixel_format(glances, encoder.rgb_bands)
     encoder = replace(encoder, pixel_format=pixels, notices=[*encoder.notices, *_tell_of(pixels)])
+    return with_layout(encoder, areas)
+
+
+def with_layout(encoder: "GraphEncoder", areas: Sequence[float]) -> "GraphEncoder":
+    """The encoder that packs features compactly, for images of about these areas once resized."""
     # An image that was not looked at may be larger, but not so large that a count overflows.
     small = max(areas) <= SMALL_AREA and max(encoder.shape_for(2**15, 2**15)) < 256
     return replace(encoder, layout=_layout_for(encoder, bool(small)))

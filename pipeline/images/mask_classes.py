@@ -73,6 +73,7 @@ def find_classes(
     )
     numbers = firsts if is_numbered else list(label_of.values())
     colours = _colours_of(firsts, coding, seen)
+    notices.append(f"The masks have {len(firsts):,} classes, of values {_list(firsts, coding)}.")
     return MaskFormat(coding, values, labels, list(label_of), numbers, colours), notices
 
 

@@ -56,13 +56,14 @@ class Mask:
         count = len(self.numbers)
         if self.is_jpeg and count > 1 and self.numbers.tolist() != [0, 255]:
             return f"it is a JPEG, which has smeared its classes into {count:,} values"
-        if count <= _MANY_STRAYS:
+        spans_bytes = count > 3 and self.numbers[-2] > 127 and self.numbers[-1] == 255
+        if count <= _MANY_STRAYS and not spans_bytes:
             return None
-        # A true class fills a few rows' worth of long runs. A blend is a pixel or two wide.
+        # A true class has much of its area in long runs. A blend is a pixel or two wide.
         areas = np.bincount(self._runs, self._lengths)
-        in_long_runs = np.bincount(self._runs, self._lengths * (self._lengths > 3))
-        strays = in_long_runs < areas / 4
-        if strays.sum() >= max(_MANY_STRAYS, count / 2) and areas[strays].sum() < areas.sum() / 2:
+        strays = np.bincount(self._runs, self._lengths * (self._lengths > 3)) < areas / 4
+        are_many = strays.sum() >= max(_MANY_STRAYS, count / 2)
+        if (are_many or strays[1:-1].all()) and areas[strays].sum() < areas.sum() / 2:
             return f"JPEG or smooth resizing has smeared its classes into {count:,} values"
         return None
 
@@ -162,7 +163,8 @@ def _count(
         for mask_y in range(row_starts[rows[y]], row_starts[rows[y] + 1]):
             for x in range(len(columns)):
                 for mask_x in range(column_starts[columns[x]], column_starts[columns[x] + 1]):
-                    if (label := labels[mask_y, mask_x]) != IGNORED:
+                    label = labels[mask_y, mask_x]
+                    if label != IGNORED:
                         counts[superpixels[y, x], label] += 1
 
 

@@ -11,6 +11,7 @@ Range = list[float]
 _WINDOW_VALUES = 12_000
 _LEAST_LEVELS = 16
 _TAIL = 1e-4
+_NO_DATA = (-99999, -32768, -32767, -9999, -999, 0, 9999, 32767, 65535)
 
 
 def sample_windows(values: np.ndarray) -> np.ndarray:
@@ -72,14 +73,21 @@ def _bounds(windows: np.ndarray) -> tuple[float, float]:
 
 
 def _without_marks(values: np.ndarray) -> np.ndarray:
-    """Drop an extreme value that stands far from all the others, as -9999 or 65535 does."""
+    """Drop an extreme value that stands alone, far from all the others.
+
+    One that is not a usual mark for missing data may be a flat object, so it must be farther.
+    """
     levels = np.unique(values)
     for _ in range(4):
         if len(levels) <= _LEAST_LEVELS:
             break
-        below, above = levels[1] - levels[0], levels[-1] - levels[-2]
-        if 8 * max(below, above) > levels[-1] - levels[0]:
-            levels = levels[1:] if below > above else levels[:-1]
+        core = levels[-2] - levels[1]
+        gaps = [abs(levels[end] - levels[next_in]) for end, next_in in ((0, 1), (-1, -2))]
+        drop_low, drop_high = (
+            gap > core * (1 if levels[end] in _NO_DATA else 3)
+            for end, gap in zip((0, -1), gaps, strict=True)
+        )
+        levels = levels[int(drop_low) : len(levels) - int(drop_high)]
     return values[(values >= levels[0]) & (values <= levels[-1])]
 
 
