@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.registry import CPUDispatcher
 
 from hiergraph.pipeline.kernel_cache import keep_compiled
 
@@ -16,11 +17,21 @@ if sys.platform == "darwin" and "NUMBA_THREADING_LAYER" not in os.environ:
     numba.config.THREADING_LAYER = "workqueue"
 
 
+class _Helper(CPUDispatcher):
+    def __call__(self, *arguments: Any) -> Any:
+        """Numba would jump to the missing entry, and crash."""
+        raise TypeError(f"Only a kernel can call {self.py_func.__name__}.")
+
+
 def _compiler(**options: Any) -> Callable[[Function], Function]:
+    jit = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+
     def compile_(function: Function) -> Function:
-        dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        dispatcher = jit(function)
         if dispatcher is not function:  # as it is under NUMBA_DISABLE_JIT
             keep_compiled(dispatcher)
+            if options.get("no_cpython_wrapper"):
+                dispatcher.__class__ = _Helper
         return cast(Function, dispatcher)
 
     return compile_
@@ -29,7 +40,10 @@ def _compiler(**options: Any) -> Callable[[Function], Function]:
 kernel = _compiler()
 """Strict IEEE arithmetic, so that a store's bytes do not depend on the processor."""
 
-inlined = _compiler(forceinline=True)
+helper = _compiler(no_cpython_wrapper=True)
+"""A kernel that only other kernels may call. It compiles sooner, having no entry from Python."""
+
+inlined = _compiler(forceinline=True, no_cpython_wrapper=True)
 """A helper for inner loops."""
 
 parallel = _compiler(parallel=True)

@@ -1,4 +1,4 @@
-"""python -m tests.fuzz off|cifar [libFuzzer's options] feeds a reader mutated files.
+"""python -m tests.fuzz shapes|cifar [libFuzzer's options] feeds a reader mutated files.
 
 A reader may refuse a file with a `HiergraphError`. Anything else fails: a crash, a warning, ten
 seconds on one file, running into the memory cap, or a kernel that reads out of bounds.
@@ -15,23 +15,34 @@ import atheris
 import numpy as np
 
 MEMORY_CAP = 2 * 2**30
-OFF_SEEDS = (
-    b"OFF\n4 2 0\n0 0 0\n1 0 0\n0 1 0\n0 0 1e2\n3 0 1 2\n3 0 1 3\n",
-    b"\xef\xbb\xbfCOFF5 1 0\r\n# c\r\n0 0 0 9 9 9\n4 0 0\n4 4 0\n2 1 0\n0 4 -.0\n5 0 1 2 3 4 .5",
-)
+SHAPE_SEEDS = [
+    ("b.off", b"COFF4 1 0\r\n# c\r\n0 0 0 9 9 9\n4 0 0\n2 1 0\n2 4e1 -.0\n4 0 1\n2 3 .5"),
+    ("b.obj", b"v 0 0 0 1 1 1\nv 1 0 0\nvn 0 0 1\nv 0 1 0\nf -3/1/1 \\\n -2//1 3"),
+    ("b.stl", bytes(80) + b"\1\0\0\0" + np.eye(4, 3, -1, "<f4").tobytes() + b"\0\0"),
+    ("a.csv", b'Scan 7\ntag;X (m);y;z\n"a; b";1,5;2;3\nc;4;-5;6e1\nTotal;1;2;3\n'),
+    ("a.xyz", b"2\n# scan\n1.5 2 3 0 0 1\n4 5 6 0 1 0\n"),
+]
 
 
-def off_reader(folder):
+def shape_reader(folder):
     from hiergraph.pipeline import PointSettings
-    from hiergraph.pipeline.shapes import off, polygons, sampling
+    from hiergraph.pipeline.shapes import cells, headers, obj, off, ply, polygons, stl, tables
     from hiergraph.pipeline.shapes.encoder import PointEncoder
+    from tests.pipeline.shapes.writers import MIXED, WRITERS
+
+    files = [(name, write(*MIXED)) for name, write in WRITERS.items()] + SHAPE_SEEDS
+    encoder = PointEncoder(PointSettings(16))
 
     def read(content):
-        (folder / "mesh.off").write_bytes(content)
-        cloud = PointEncoder(PointSettings(16)).encode(folder / "mesh.off")
-        assert np.linalg.norm(cloud.pos, axis=1).max() <= 1.001
+        """The first byte picks the format."""
+        path = folder / files[sum(content[:1]) % len(files)][0]
+        path.write_bytes(content[1:])
+        shape = encoder.decode(path)
+        encoder.content_key(shape)
+        assert np.linalg.norm(encoder.encode(shape).pos, axis=1).max() <= 1.001
 
-    return read, OFF_SEEDS, (off, polygons, sampling)
+    seeds = [bytes([at]) + content for at, (_, content) in enumerate(files)]
+    return read, seeds, (cells, headers, obj, off, ply, polygons, stl, tables)
 
 
 def cifar_reader(folder):
@@ -61,7 +72,8 @@ def main(folder):
 
     for name in ("files", "corpus"):
         (folder / name).mkdir()
-    read, seeds, modules = {"off": off_reader, "cifar": cifar_reader}[sys.argv[1]](folder / "files")
+    reader = {"shapes": shape_reader, "cifar": cifar_reader}[sys.argv[1]]
+    read, seeds, modules = reader(folder / "files")
     for number, seed in enumerate(seeds):
         (folder / "corpus" / str(number)).write_bytes(seed)
         read(seed)  # compiles the kernels, which Numba cannot do once their helpers are traced

@@ -6,7 +6,7 @@ cover ground outside the face, the polygon's ears are clipped instead.
 
 import numpy as np
 
-from hiergraph.pipeline.jit import inlined, kernel
+from hiergraph.pipeline.jit import helper, inlined, kernel
 from hiergraph.pipeline.limits import MAX_CONCAVE_CORNERS, check_mesh_size
 from hiergraph.pipeline.shapes.shape import Shape, checked, to_unit_scale
 
@@ -118,7 +118,7 @@ def _turn(points: np.ndarray, a: int, b: int, c: int) -> float:
     ) * (points[c, 0] - points[a, 0])
 
 
-@kernel
+@helper
 def _clip_ears(flat: np.ndarray, ring: np.ndarray, tolerance: float, triangles: np.ndarray) -> None:
     """Triangulate an anticlockwise polygon by cutting off corners that hold no other."""
     following = np.empty(len(ring), np.int64)

@@ -49,6 +49,8 @@ def test_a_kernel_follows_helpers_and_constants_in_other_files(start_afresh):
     unchanged = start_afresh(30, 5)
     assert unchanged(10) == 305
     assert not unchanged.stats.cache_misses
+    with pytest.raises(TypeError, match="Only a kernel"):
+        sys.modules["edited.helpers"].double(1)
 
 
 def test_kernels_need_no_writable_folder_and_say_that_they_compile(monkeypatch, capsys):

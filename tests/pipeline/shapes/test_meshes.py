@@ -13,17 +13,11 @@ from hiergraph.pipeline.shapes.files import read_shape
 from hiergraph.pipeline.shapes.numbers import read_numbers
 from hiergraph.pipeline.shapes.obj import parse_obj
 from hiergraph.pipeline.shapes.off import parse_off
-from tests.pipeline.shapes.writers import WRITERS, obj, off, ply
+from tests.pipeline.shapes.writers import CORNERS, MIXED, WRITERS, obj, off, ply
 
 VERTICES = "0 0 0\n2 0 0\n2 1 0\n0 1 0\n1 0.5 3\n"
 FACES = "4 0 3 2 1\n3 0 1 4\n3 1 2 4\n3 2 3 4\n3 3 0 4\n"
 PYRAMID = f"OFF\n5 5 0\n{VERTICES}{FACES}"
-# An L whose fan would cover its notch, a quad and a triangle: areas 7, 2 and 0.5.
-CORNERS = [(4, 0, 0), (4, 1, 0), (1, 1, 0), (1, 4, 0), (0, 4, 0), (0, 0, 0), (0, 0, 1)]
-MIXED = (
-    [*CORNERS, (0, 4, 0.5), (0, 0, 0.5), (1, 0, 0)],
-    [(0, 1, 2, 3, 4, 5), (5, 4, 7, 8), (5, 6, 9)],
-)
 
 
 def area(shape):

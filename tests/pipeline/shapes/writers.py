@@ -4,6 +4,13 @@ import struct
 
 import numpy as np
 
+# An L whose fan would cover its notch, a quad and a triangle: areas 7, 2 and 0.5.
+CORNERS = [(4, 0, 0), (4, 1, 0), (1, 1, 0), (1, 4, 0), (0, 4, 0), (0, 0, 0), (0, 0, 1)]
+MIXED = (
+    [*CORNERS, (0, 4, 0.5), (0, 0, 0.5), (1, 0, 0)],
+    [(0, 1, 2, 3, 4, 5), (5, 4, 7, 8), (5, 6, 9)],
+)
+
 
 def _lines(rows, prefix=""):
     return "".join(f"{prefix}{' '.join(map(str, row))}\n" for row in rows)
