@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.codegen import get_host_cpu_features
 from numba.core.registry import CPUDispatcher
 
 from hiergraph.pipeline.kernel_cache import keep_compiled
@@ -15,6 +16,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 if sys.platform == "darwin" and "NUMBA_THREADING_LAYER" not in os.environ:
     # torch brings its own OpenMP there, and a second copy in the process can crash it.
     numba.config.THREADING_LAYER = "workqueue"
+
+
+def processor_has(feature: str) -> bool:
+    """By LLVM's name, such as "avx512f". Asking LLVM directly fails on some ARM systems."""
+    return f"+{feature}" in get_host_cpu_features().split(",")
 
 
 class _Helper(CPUDispatcher):
