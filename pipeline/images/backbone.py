@@ -8,6 +8,7 @@ import inspect
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
@@ -154,31 +155,55 @@ class _Network:
 @lru_cache(4)
 def _load(name: str, revision: str, folder: str | None) -> _Network:
     """Once in each process."""
-    if folder is None:
-        found = _download(name, revision)
-    elif not (found := Path(folder)).is_dir() and not (found := Path(name).expanduser()).is_dir():
+    _require_transformers()
+    with _quietly():
+        found = _checked_folder(name, revision, folder) if folder else _download(name, revision)
+        try:
+            return _Network(found)
+        except Exception as error:
+            raise HiergraphError(
+                f"Cannot use {name} as a backbone: {_first_line(error)}\nIt must be an image "
+                "model that transformers itself has the code for, with safetensors weights."
+            ) from None
+
+
+def _checked_folder(name: str, revision: str, folder: str) -> Path:
+    """Where it was or, on another machine, where its name leads."""
+    found = Path(folder) if Path(folder).is_dir() else Path(name).expanduser()
+    if not found.is_dir():
         raise HiergraphError(f"The backbone {name} is no longer in {folder}. Put it back.")
-    elif _digest(found) != revision:
+    if _digest(found) != revision:
         raise HiergraphError(
             f"The backbone in {found} has changed since these features were made. Put back the "
-            f"one whose files have the SHA-256 {revision}, or build and train again."
+            "one that made them, or build and train again."
         )
-    _require_transformers()
+    return found
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Each worker would draw its own bars, and list the weights of any head that goes unused."""
+    from transformers.utils import logging
+
+    verbosity, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
     try:
-        return _Network(found)
-    except Exception as error:
-        raise HiergraphError(
-            f"Cannot use {name} as a backbone: {str(error).partition(chr(10))[0]}\nIt must be an "
-            "image model that transformers itself has the code for, with safetensors weights."
-        ) from None
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if has_bars:
+            logging.enable_progress_bar()
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
 
 
 def _vision_model(folder: Path) -> Any:
     import torch
     import transformers
 
-    transformers.logging.set_verbosity_error()  # it would list the weights of any unused head
-    transformers.logging.disable_progress_bar()
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     if getattr(config, "mask_ratio", None) is not None:
         raise ValueError("it shuffles its patches.")
@@ -206,7 +231,7 @@ def _download(name: str, revision: str | None) -> Path:
     except Exception as error:
         raise HiergraphError(
             f"{PREFIX}{name} is no folder here, and cannot be fetched from Hugging Face: "
-            f"{str(error).partition(chr(10))[0]}"
+            f"{_first_line(error)}"
         ) from None
 
 

@@ -56,6 +56,8 @@ class GraphEncoder:
     layout: Layout | None = None
     """With None, features are packed as they are, in `x`."""
     is_like_a_store: bool = False
+    only_jpegs: bool = False
+    """With no twin in another format to match, a large JPEG's key can be that of its draft."""
     typical_pixels: float = DEFAULT_SIZE**2
     notices: Sequence[str] = ()
 
@@ -175,11 +177,12 @@ class GraphEncoder:
         return decode_as_released(content) if self.pixel_format.released else self.decoder(content)
 
     def content_key(self, content: Content | Raster) -> int:
-        """Equal for equal pixels in any file format, whatever the settings."""
+        """Equal for equal pixels in any file format, before they are scaled or resized."""
+        decoder = self.decoder if self.only_jpegs else replace(self.decoder, shape_for=None)
         if isinstance(content, Raster) and content.source is not None:
-            content = content.source if content.is_draft or self.pixel_format.released else content
-        whole = replace(self.decoder, shape_for=None)
-        return key_of_values(content if isinstance(content, Raster) else whole(content))
+            is_changed = self.pixel_format.released or (content.is_draft and not self.only_jpegs)
+            content = content.source if is_changed else content
+        return key_of_values(content if isinstance(content, Raster) else decoder(content))
 
     def encode(
         self, content: Content | Raster, index: int = 0, view: int = 0, mask: Content | None = None
@@ -254,6 +257,7 @@ class GraphEncoder:
             "column_digest": digest_json([known["columns"], known["layout"]]),
             **asdict(self.settings),
             **sizes,
+            "only_jpegs": self.only_jpegs,
             **{name: value for name, value in known.items() if name not in implied},
         }
 

@@ -19,6 +19,7 @@ from hiergraph.pipeline.sources.samples import Samples
 if TYPE_CHECKING:
     from hiergraph.pipeline.images.encoder import GraphEncoder
 
+_JPEG_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".jpe")
 _SEGMENTS_PER_SIDE = 2.4
 """With masks, per pixel of the side of a square of the image's area: 1,000 at 480 x 360."""
 
@@ -37,7 +38,8 @@ def fit(encoder: "GraphEncoder", samples: Samples) -> "GraphEncoder":
         settings = replace(settings, segments=round(suited) if samples.masks else DEFAULT_SEGMENTS)
     if settings.mirror is None:
         settings = replace(settings, mirror=(samples.benchmark or "").startswith("cifar"))
-    encoder = replace(encoder, settings=settings, typical_pixels=typical)
+    only_jpegs = all(file.lower().endswith(_JPEG_SUFFIXES) for file in samples.files)
+    encoder = replace(encoder, settings=settings, typical_pixels=typical, only_jpegs=only_jpegs)
     if encoder.is_like_a_store:
         return encoder
 

@@ -154,6 +154,17 @@ def test_a_large_jpeg_is_drafted_however_it_is_given(tmp_path):
         assert not pixels_of(encoder, opened).any()
 
 
+def test_a_jpeg_is_keyed_whole_only_if_a_twin_in_another_format_may_exist(tmp_path):
+    (jpeg,) = write(tmp_path, [picture(0, shape=(300, 600))], ".jpg")
+    with Image.open(jpeg) as opened:
+        (twin,) = write(tmp_path, [opened.copy()])
+    for files in ([jpeg], [jpeg, twin]):
+        encoder = fitted(files, size=32)
+        keys = [encoder.content_key(content) for content in (jpeg, encoder.decode(jpeg), twin)]
+        assert keys[0] == keys[1]
+        assert (keys[0] == keys[2]) == (twin in files)
+
+
 def test_a_key_depends_on_the_pixels_alone(tmp_path, encoder):
     grey = GREY[..., 0]
     twins = [*write(tmp_path, [grey, GREY], ".bmp"), Image.fromarray(GREY).convert("RGBA")]
