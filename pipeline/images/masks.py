@@ -31,11 +31,12 @@ class Mask:
         self.name, self.shape, self.palette = raster.name, raster.shape, raster.palette
         self.is_jpeg = raster.format in ("JPEG", "MPO")
         with reading(self.name):
-            self._plane, self.is_coloured = _one_plane(raster.values, raster.alpha)
-        flat = self._plane.ravel()
-        starts = np.flatnonzero(np.append(True, flat[1:] != flat[:-1]))
-        self._lengths = np.diff(starts, append=len(flat))
-        values, self._runs = np.unique(flat[starts], return_inverse=True)
+            plane, self.is_coloured = _one_plane(raster.values, raster.alpha)
+        flat = plane.ravel()
+        cuts = np.concatenate(([0], (flat[1:] != flat[:-1]).nonzero()[0] + 1, [len(flat)]))
+        self._lengths, firsts = cuts[1:] - cuts[:-1], flat[cuts[:-1]]
+        values = np.unique(firsts)
+        self._runs = values.searchsorted(firsts)
         self.numbers: np.ndarray = values.astype(np.int64)
         """The distinct values, in order: numbers, places in the palette, or colours."""
 

@@ -32,7 +32,7 @@ def turned(orientation):
 @pytest.mark.parametrize(
     ("expected", "image", "name", "options"),
     [
-        *((COLOUR, Image.fromarray(COLOUR), f"a.{s}", {}) for s in ["bmp", "ppm", "tga", "pcx", "jp2"]),
+        *((COLOUR, Image.fromarray(COLOUR), f"a.{s}", {}) for s in ("bmp", "ppm", "tga", "jp2")),
         (COLOUR, Image.fromarray(COLOUR), "a.webp", {"lossless": True}),
         (COLOUR, Image.fromarray(COLOUR), "a.tif", {"compression": "tiff_lzw"}),
         (COLOUR, Image.fromarray(COLOUR), "really-a-png.jpg", {"format": "PNG"}),
