@@ -62,7 +62,8 @@ class GraphEncoder:
     notices: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        self.maker  # noqa: B018  Names are looked up here, and travel to the workers as stages.
+        # Names are looked up now, since a worker has the stages but not the registry.
+        _ = self.maker, self.our_columns
         if not self.backbones:
             names = [name for name in self._feature_names if name.startswith(PREFIX)]
             found = [Backbone.find(name.removeprefix(PREFIX)) for name in names]

@@ -9,7 +9,6 @@ from PIL import Image
 from hiergraph.pipeline.errors import reading
 from hiergraph.pipeline.images.decoding import Content, Decoder, Raster, Shape
 from hiergraph.pipeline.images.ranges import Range, usual_range
-from hiergraph.pipeline.images.released import to_uint8 as to_uint8
 
 
 @dataclass(frozen=True)
@@ -99,10 +98,7 @@ def _over_white(rgb: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     return np.asarray(Image.alpha_composite(white, image).convert("RGB"))
 
 
-def to_rgb(image: Content) -> np.ndarray:
+def read_image(image: Content) -> np.ndarray:
     """H x W x 3 uint8, at the image's own size."""
     raster = Decoder()(image)
     return PixelFormat().prepare(raster, raster.shape)[0]
-
-
-read_image = to_rgb

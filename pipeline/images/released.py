@@ -16,7 +16,7 @@ def decode_as_released(content: Content) -> Raster:
     if not isinstance(content, str | os.PathLike | Image.Image):
         raster = Decoder(bands=3)(content)
         with reading(raster.name):
-            return Raster(to_uint8(raster.values), raster.shape, alpha=raster.alpha, source=content)
+            return Raster(_to_uint8(raster.values), raster.shape, alpha=raster.alpha, source=content)
     with reading(getattr(content, "filename", content)), warnings.catch_warnings(action="ignore"):
         if isinstance(content, Image.Image):
             image = ImageOps.exif_transpose(content)
@@ -24,12 +24,12 @@ def decode_as_released(content: Content) -> Raster:
             with Path(content).expanduser().open("rb") as file:
                 image = ImageOps.exif_transpose(open_image(file))
         if image.mode == "F" or image.mode.startswith("I"):
-            image = Image.fromarray(to_uint8(np.asarray(image)))
+            image = Image.fromarray(_to_uint8(np.asarray(image)))
         image = image.convert("RGBA" if image.has_transparency_data else "RGB")
     return Raster(np.asarray(image), image.size[::-1], alpha=image.mode == "RGBA", source=content)
 
 
-def to_uint8(values: np.ndarray) -> np.ndarray:
+def _to_uint8(values: np.ndarray) -> np.ndarray:
     """16-bit values keep their high byte. Others must lie in 0 to 1, or in 0 to 255."""
     if values.dtype == np.uint8:
         return values
