@@ -1,5 +1,6 @@
 """Calling a user's stage on inputs of its own, and checking what it returns."""
 
+import inspect
 import traceback
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -15,6 +16,13 @@ Result = TypeVar("Result")
 
 class _UnexpectedError(Exception):
     """What was returned, and what should have been."""
+
+
+def check_arguments(stage: Stage, inputs: tuple[str, ...]) -> None:
+    try:
+        inspect.signature(stage.target).bind_partial(*inputs)
+    except TypeError:
+        raise PluginError(f"The {stage} must take ({', '.join(inputs)}) first.") from None
 
 
 def call_plugin(

@@ -12,6 +12,7 @@ from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.images.checks import (
     Result,
     call_plugin,
+    check_arguments,
     checked_features,
     checked_labels,
     checked_tree,
@@ -22,6 +23,12 @@ from hiergraph.pipeline.limits import MAX_IMAGE_SIDE, MAX_SEGMENTS
 from hiergraph.pipeline.overrides import typed
 from hiergraph.pipeline.registry import Stage
 from hiergraph.pipeline.settings import check_range
+
+_INPUTS = {
+    "segmenter": ("image", "segments"),
+    "hierarchy": ("image", "superpixels"),
+    "features": ("image", "tree"),
+}
 
 
 class GraphMaker:
@@ -106,6 +113,8 @@ class _Step:
     def __init__(self, role: str, stage: Stage) -> None:
         self.stage, self._options = stage, dict[str, Any]()
         further = list(stage.parameters.values())[2:]
+        if not stage.is_ours:
+            check_arguments(stage, _INPUTS[role])
         self._takes_pairs = role == "hierarchy" and any(p.name == "pairs" for p in further)
         self.settings = {f"{role}.{p.name}": p for p in further}
         self.settings.pop("hierarchy.pairs", None)

@@ -1,81 +1,123 @@
-"""An image's superpixels and the binary tree that merges them."""
+"""The built-in hierarchies. Each returns every node's parent (int32) and altitude (float64).
 
-import higra
+With `by_pixels` a superpixel's size is its pixels, and otherwise 1. Without `binary`, regions
+that merge at one altitude share a parent. Higra is slow to import, so only its users import it.
+"""
+
+from typing import Any
+
 import numpy as np
 
-from hiergraph.pipeline.images.stages import register_hierarchy
+from hiergraph.pipeline.images.stages import PluginError, register_hierarchy
+from hiergraph.pipeline.images.subtrees import add_up  # noqa: F401
+from hiergraph.pipeline.images.watershed import made_binary, watershed_by_area
 from hiergraph.pipeline.jit import kernel
+
+Hierarchy = tuple[np.ndarray, np.ndarray]
 
 
 @register_hierarchy("area")
 def area(
-    image: np.ndarray, superpixels: np.ndarray, pairs: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The watershed hierarchy by area (Cousty and Najman, 2011), made binary."""
-    leaves = int(pairs.max()) + 1
-    sources, targets = pairs
-    graph = higra.UndirectedGraph(leaves)
-    graph.add_edges(sources, targets)
-    weights = colour_distances(image, superpixels, leaves, sources, targets)
-    tree, altitudes = higra.watershed_hierarchy_by_attribute(graph, weights, _leaf_counts)
-    binary, origin = higra.tree_2_binary_tree(tree)
-    return binary.parents().astype(np.int32), altitudes[origin].astype(np.float64)
-
-
-def _leaf_counts(tree: higra.Tree, _altitudes: np.ndarray) -> np.ndarray:
-    """Higra's `attribute_area`, whose look-ups cost more than the sum on a tree this small."""
-    counts = np.zeros((tree.num_vertices(), 1))
-    counts[: tree.num_leaves()] = 1
-    add_up(counts, tree.parents().astype(np.int32))
-    return counts[:, 0]
-
-
-@kernel
-def colour_distances(
     image: np.ndarray,
     superpixels: np.ndarray,
-    leaves: int,
-    sources: np.ndarray,
-    targets: np.ndarray,
-) -> np.ndarray:
-    """The distance between each pair's mean RGB colours, truncated to an integer."""
-    total = np.zeros((leaves, 3))
-    area = np.zeros(leaves)
-    for y, x in np.ndindex(superpixels.shape):
-        area[superpixels[y, x]] += 1
+    pairs: np.ndarray,
+    by_pixels: bool = False,
+    binary: bool = True,
+) -> Hierarchy:
+    """The watershed hierarchy that merges the smallest basins first."""
+    _, sizes, weights = _weighed(image, superpixels.view(np.uint32), pairs, by_pixels)
+    tree = watershed_by_area(pairs, weights, sizes)
+    return made_binary(*tree, len(sizes)) if binary else tree
+
+
+@register_hierarchy("volume")
+def volume(
+    image: np.ndarray,
+    superpixels: np.ndarray,
+    pairs: np.ndarray,
+    by_pixels: bool = False,
+    binary: bool = True,
+) -> Hierarchy:
+    """The watershed hierarchy by a basin's size times its depth."""
+    _, sizes, weights = _weighed(image, superpixels.view(np.uint32), pairs, by_pixels)
+    tree = _higra().watershed_hierarchy_by_volume(_graph(pairs), weights.astype(float), sizes)
+    return _arrays(*tree, binary)
+
+
+@register_hierarchy("dynamics")
+def dynamics(
+    image: np.ndarray, superpixels: np.ndarray, pairs: np.ndarray, binary: bool = True
+) -> Hierarchy:
+    """The watershed hierarchy that merges the shallowest basins first."""
+    *_, weights = _weighed(image, superpixels.view(np.uint32), pairs, False)
+    tree = _higra().watershed_hierarchy_by_dynamics(_graph(pairs), weights.astype(float))
+    return _arrays(*tree, binary)
+
+
+@register_hierarchy("ward")
+def ward(
+    image: np.ndarray, superpixels: np.ndarray, pairs: np.ndarray, by_pixels: bool = True
+) -> Hierarchy:
+    """Of the regions that touch, merge the two that add least to the variance of colour."""
+    colours, sizes, _ = _weighed(image, superpixels.view(np.uint32), pairs, by_pixels)
+    return _arrays(
+        *_higra().binary_partition_tree_ward_linkage(_graph(pairs), colours, sizes), False
+    )
+
+
+@register_hierarchy("none")
+def none(image: np.ndarray, superpixels: np.ndarray) -> Hierarchy:
+    """Every superpixel under one root, for ablations without a tree."""
+    leaves = int(superpixels.max()) + 1
+    return np.full(leaves + 1, leaves, np.int32), np.append(np.zeros(leaves), 1.0)
+
+
+def _higra() -> Any:
+    try:
+        import higra
+    except ModuleNotFoundError:
+        raise PluginError(
+            "This hierarchy needs Higra: `pip install higra`, which on Linux for ARM compiles it. "
+            "The hierarchies area and none do not."
+        ) from None
+    return higra
+
+
+def _graph(pairs: np.ndarray) -> Any:
+    graph = _higra().UndirectedGraph(int(pairs.max()) + 1)
+    graph.add_edges(*pairs)
+    return graph
+
+
+def _arrays(tree: Any, altitudes: np.ndarray, make_binary: bool) -> Hierarchy:
+    arrays = tree.parents().astype(np.int32), altitudes.astype(np.float64)
+    return made_binary(*arrays, tree.num_leaves()) if make_binary else arrays
+
+
+@kernel
+def _weighed(
+    image: np.ndarray, superpixels: np.ndarray, pairs: np.ndarray, by_pixels: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Mean RGB colours, sizes, and the distance between each pair's colours, truncated."""
+    leaves = 0
+    for edge in range(pairs.shape[1]):
+        leaves = max(leaves, pairs[0, edge] + 1, pairs[1, edge] + 1)
+    totals = np.zeros((leaves, 4), np.int64)
+    for y in range(superpixels.shape[0]):
+        for x in range(superpixels.shape[1]):
+            leaf = superpixels[y, x]
+            for channel in range(3):
+                totals[leaf, channel] += image[y, x, channel]
+            totals[leaf, 3] += 1
+    colours, sizes = np.empty((leaves, 3)), np.empty(leaves)
+    for leaf in range(leaves):
         for channel in range(3):
-            total[superpixels[y, x], channel] += image[y, x, channel]
-    distances = np.empty(len(sources), np.int64)
-    for edge in range(len(sources)):
-        a, b = sources[edge], targets[edge]
+            colours[leaf, channel] = totals[leaf, channel] / totals[leaf, 3]
+        sizes[leaf] = totals[leaf, 3] if by_pixels else 1
+    weights = np.empty(pairs.shape[1], np.uint32)
+    for edge in range(len(weights)):
         squared = 0.0
         for channel in range(3):
-            squared += (total[a, channel] / area[a] - total[b, channel] / area[b]) ** 2
-        distances[edge] = int(np.sqrt(squared))
-    return distances
-
-
-@kernel
-def add_up(values: np.ndarray, parent: np.ndarray) -> None:
-    """Turn each node's own row of `values` into the total over its subtree, in place."""
-    for node in range(len(parent) - 1):
-        for column in range(values.shape[1]):
-            values[parent[node], column] += values[node, column]
-
-
-@kernel
-def common_ancestors(parent: np.ndarray, leaves: int) -> np.ndarray:
-    """The lowest common ancestor of every node (rows) with every leaf (columns)."""
-    nodes = len(parent)
-    table = np.full((nodes, leaves), -1, np.int32)
-    for leaf in range(leaves):
-        node = leaf
-        while table[node, leaf] < 0:
-            table[node, leaf] = node
-            node = parent[node]
-    # A node that does not hold the leaf meets it wherever its parent does.
-    for node in range(nodes - 2, -1, -1):
-        for leaf in range(leaves):
-            if table[node, leaf] < 0:
-                table[node, leaf] = table[parent[node], leaf]
-    return table
+            squared += (colours[pairs[0, edge], channel] - colours[pairs[1, edge], channel]) ** 2
+        weights[edge] = int(np.sqrt(squared))
+    return colours, sizes, weights

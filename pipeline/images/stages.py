@@ -11,7 +11,7 @@ FEATURES = Registry("feature set", "features", "hiergraph.pipeline.images.featur
 
 
 class PluginError(HiergraphError):
-    """A user's stage raised, or returned the wrong thing. The image is not to blame."""
+    """A stage raised, returned the wrong thing or cannot run. The image is not to blame."""
 
 
 def register_segmenter(name: str, **ranges: tuple[float, float]) -> Callable[[Target], Target]:

@@ -13,15 +13,20 @@ STATISTICS = ("contrast", "dissimilarity", "homogeneity", "energy", "correlation
 ANGLES = np.radians([0, 45, 90, 135, 180])
 
 
+def weighted_graph(image, superpixels):
+    """Higra's graph of the superpixels that touch, and its weights."""
+    rag = rag_mean_color(image, superpixels)
+    graph = higra.UndirectedGraph(superpixels.max() + 1)
+    graph.add_edges(*np.transpose(list(rag.edges())))
+    return graph, np.array([int(weight) for *_, weight in rag.edges(data="weight")])
+
+
 def plain_tree(image, segments):
     superpixels = slic(image, n_segments=segments, slic_zero=True) - 1
     leaves = superpixels.max() + 1
     if leaves == 1:
         return superpixels, np.zeros(1, int), np.zeros(1)
-    rag = rag_mean_color(image, superpixels)
-    graph = higra.UndirectedGraph(leaves)
-    graph.add_edges(*np.transpose(list(rag.edges())))
-    weights = np.array([int(weight) for *_, weight in rag.edges(data="weight")])
+    graph, weights = weighted_graph(image, superpixels)
     tree, altitudes = higra.watershed_hierarchy_by_area(graph, weights, np.ones(leaves))
     binary, origin = higra.tree_2_binary_tree(tree)
     return superpixels, binary.parents(), altitudes[origin]
@@ -37,6 +42,10 @@ def region_masks(superpixels, parent):
 def plain_graph(image, segments=20):
     """Features, parents and superpixels."""
     superpixels, parent, altitudes = plain_tree(image, segments)
+    return plain_paper_columns(image, superpixels, parent, altitudes), parent, superpixels
+
+
+def plain_paper_columns(image, superpixels, parent, altitudes):
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
     patterns = local_binary_pattern(grey, 24, 3, "uniform")
     edges = cv2.Canny(cv2.GaussianBlur(grey, (3, 3), 0), 100, 200)
@@ -52,13 +61,19 @@ def plain_graph(image, segments=20):
                 *outline(image, mask),
             ]
         )
-    return np.array(rows), parent, superpixels
+    return np.array(rows)
 
 
 def texture(grey, patterns, edges, mask):
-    masked = np.where(mask, grey.astype(np.uint16), 256)
-    matrix = graycomatrix(masked, [1], ANGLES, levels=257)[:256, :256]
-    values = [value for name in STATISTICS for value in graycoprops(matrix, name)[0]]
+    shifted = (grey - grey.min()).astype(np.uint16)  # changes no statistic, and saves time
+    levels = int(shifted.max()) + 1
+    masked = np.where(mask, shifted, levels)
+    matrix = graycomatrix(masked, [1], ANGLES, levels=levels + 1)[:levels, :levels]
+    found = {name: graycoprops(matrix, name)[0] for name in STATISTICS}
+    # `graycoprops` means to give 1 where a side never varies, but rounding can hide that from it.
+    is_constant = np.minimum(*(matrix.any(axis).sum(0)[0] for axis in (0, 1))) <= 1
+    found["correlation"][is_constant] = 1
+    values = np.concatenate(list(found.values())).tolist()
     for response in (patterns, edges):
         values += [response[mask].sum(), response[mask].sum() / max(mask.sum(), 1)]
     return values

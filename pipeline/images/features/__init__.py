@@ -1,1 +1,4 @@
-"""Region features, one family a module. Each returns a row for every node of the tree."""
+"""Region features, one family a module. Each returns a row for every node of the tree.
+
+Labels come as uint32, which spares Numba its test for a negative index at every pixel.
+"""

@@ -2,29 +2,35 @@
 
 import numpy as np
 
-from hiergraph.pipeline.images.hierarchy import add_up
+from hiergraph.pipeline.images.subtrees import add_up
 from hiergraph.pipeline.jit import kernel
+
+CUBE, ALTITUDE, X, Y, WIDTH = 3, 11, 12, 13, 14
 
 
 @kernel
 def colour_features(
-    image: np.ndarray, superpixels: np.ndarray, parent: np.ndarray, altitudes: np.ndarray
+    image: np.ndarray, labels: np.ndarray, parent: np.ndarray, altitudes: np.ndarray
 ) -> np.ndarray:
     """Mean RGB, pixel counts in the 2 x 2 x 2 colour cube, altitude, mean x and mean y."""
-    out = np.zeros((len(parent), 14))
-    for y, x in np.ndindex(superpixels.shape):
-        leaf = superpixels[y, x]
-        octant = 0
-        for channel in range(3):
-            out[leaf, channel] += image[y, x, channel]
-            octant = 2 * octant + (image[y, x, channel] >= 128)
-        out[leaf, 3 + octant] += 1
-        out[leaf, 12] += x
-        out[leaf, 13] += y
-    add_up(out, parent)
+    sums = np.zeros((len(parent), WIDTH), np.int64)
+    for y in range(labels.shape[0]):
+        for x in range(labels.shape[1]):
+            leaf, red, green, blue = labels[y, x], image[y, x, 0], image[y, x, 1], image[y, x, 2]
+            sums[leaf, 0] += red
+            sums[leaf, 1] += green
+            sums[leaf, 2] += blue
+            sums[leaf, CUBE + 4 * (red >> 7) + 2 * (green >> 7) + (blue >> 7)] += 1
+            sums[leaf, X] += x
+            sums[leaf, Y] += y
+    add_up(sums, parent)
+    out = np.empty(sums.shape, np.float32)
     for node in range(len(parent)):
-        area = out[node, 3:11].sum()
-        for column in (0, 1, 2, 12, 13):
-            out[node, column] /= area
-        out[node, 11] = altitudes[node]
+        area = 0
+        for column in range(CUBE, ALTITUDE):
+            out[node, column] = sums[node, column]
+            area += sums[node, column]
+        for column in (0, 1, 2, X, Y):
+            out[node, column] = sums[node, column] / area
+        out[node, ALTITUDE] = altitudes[node]
     return out

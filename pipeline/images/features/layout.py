@@ -2,95 +2,106 @@
 
 from math import comb
 
-import cv2
 import numpy as np
 
-from hiergraph.pipeline.images.features.rich import polar, spread, vote
-from hiergraph.pipeline.images.hierarchy import add_up
+from hiergraph.pipeline.images.features.gradients import halved
+from hiergraph.pipeline.images.features.planes import MARGIN
+from hiergraph.pipeline.images.features.rich import spread
+from hiergraph.pipeline.images.subtrees import add_up
 from hiergraph.pipeline.jit import inlined, kernel
 
-DIRECTIONS = 8
+WAYS = 8
 POWERS = ((2, 0), (1, 1), (0, 2), (3, 0), (2, 1), (1, 2), (0, 3))
 """Of x and y, in the moments of lightness."""
 _LINES = ((0, 1), (1, 1), (1, 0), (1, -1))  # steps down and across
 _BINOMIALS = np.array([[comb(n, k) for k in range(4)] for n in range(4)], np.float64)
-# Where each group of sums starts. The first three are features once divided by the area.
-COARSE, COLOUR, LINE, EDGE, EDGE_X, EDGE_Y = range(0, 6 * DIRECTIONS, DIRECTIONS)
-PLACE = EDGE_Y + DIRECTIONS  # 4 x 4 sums of x^i y^j
-LIGHT = PLACE + 16  # the same, weighted by lightness
-WIDTH = EDGE + 2 * DIRECTIONS + len(POWERS)
-
-
-def layout_features(lab: np.ndarray, superpixels: np.ndarray, parent: np.ndarray) -> np.ndarray:
-    padded = cv2.copyMakeBorder(lab, 2, 2, 2, 2, cv2.BORDER_REPLICATE).astype(np.float32)
-    smooth = cv2.boxFilter(
-        padded[..., 0], -1, (3, 3), normalize=False, borderType=cv2.BORDER_REPLICATE
-    )
-    sums = _pixel_sums(padded, smooth, superpixels, len(parent))
-    add_up(sums, parent)
-    return _about_centroids(sums)
+COLOUR, LINE, HALVES = 0, 8, 16  # where each group of contrasts starts
+PLACE, LIGHT, SUMS = 0, 16, 32  # 4 x 4 sums of x^i y^j, and the same times lightness
+# Where each group of features starts, after the coarse gradient's.
+CONTRASTS, OFFSET_X, OFFSET_Y, MOMENTS = 8, 24, 32, 40
 
 
 @kernel
-def _pixel_sums(
-    lab: np.ndarray, smooth: np.ndarray, superpixels: np.ndarray, nodes: int
+def layout_features(
+    lab: np.ndarray, votes: np.ndarray, labels: np.ndarray, parent: np.ndarray
 ) -> np.ndarray:
-    """`lab` and `smooth`, its lightness summed over 3 x 3, have a margin of two pixels."""
-    sums = np.zeros((nodes, LIGHT + 16))
-    for row, column in np.ndindex(superpixels.shape):
-        leaf, y, x = int(superpixels[row, column]), row + 2, column + 2
-        across, down = smooth[y, x + 2] - smooth[y, x - 2], smooth[y + 2, x] - smooth[y - 2, x]
-        strength, angle = polar(across, down)
-        vote(sums, leaf, COARSE, DIRECTIONS, 1 / 9 * strength, angle)
-        for channel in range(1, 3):
-            at = COLOUR + 4 * (channel - 1)
-            _split(sums, leaf, at, lab[y, x + 1, channel] - lab[y, x - 1, channel])
-            _split(sums, leaf, at + 2, lab[y + 1, x, channel] - lab[y - 1, x, channel])
-        for line, (dy, dx) in enumerate(_LINES):
-            sides = lab[y + dy, x + dx, 0] + lab[y - dy, x - dx, 0]
-            _split(sums, leaf, LINE + 2 * line, 2 * lab[y, x, 0] - sides)
-        across, down = lab[y, x + 1, 0] - lab[y, x - 1, 0], lab[y + 1, x, 0] - lab[y - 1, x, 0]
-        strength, angle = polar(across, down)
-        for at, weight in ((EDGE, 1), (EDGE_X, column), (EDGE_Y, row)):
-            vote(sums, leaf, at, DIRECTIONS, weight * strength, angle)
-        power_of_x = 1.0
-        for i in range(4):
-            power = power_of_x
-            for j in range(4 - i):
-                sums[leaf, PLACE + 4 * i + j] += power
-                sums[leaf, LIGHT + 4 * i + j] += power * lab[y, x, 0]
-                power *= row
-            power_of_x *= column
-    return sums
-
-
-@inlined
-def _split(sums: np.ndarray, leaf: int, at: int, contrast: float) -> None:
-    """Rises and falls are summed apart, or they would cancel."""
-    sums[leaf, at] += max(contrast, 0)
-    sums[leaf, at + 1] += max(-contrast, 0)
-
-
-@kernel
-def _about_centroids(sums: np.ndarray) -> np.ndarray:
     """Places are measured from the region's centroid, in units of its spread."""
-    out = np.empty((len(sums), WIDTH))
+    contrasts, sums = _contrasts(lab, labels, len(parent)), _moments(lab, labels, len(parent))
+    add_up(contrasts, parent)
+    add_up(sums, parent)
+    out, means = np.empty((len(sums), MOMENTS + len(POWERS)), np.float32), np.empty(SUMS)
     for node in range(len(sums)):
-        means = sums[node] / sums[node, PLACE]
+        area = sums[node, PLACE]
+        for column in range(SUMS):
+            means[column] = sums[node, column] / area
         x, y = means[PLACE + 4], means[PLACE + 1]
         spread_x, spread_y = spread(x, means[PLACE + 8]), spread(y, means[PLACE + 2])
-        for column in range(EDGE):
-            out[node, column] = means[column]
-        for way in range(DIRECTIONS):
-            strength = means[EDGE + way]
-            out[node, EDGE + way] = (means[EDGE_X + way] - strength * x) / spread_x
-            out[node, EDGE_X + way] = (means[EDGE_Y + way] - strength * y) / spread_y
+        for column in range(HALVES):
+            out[node, CONTRASTS + column] = contrasts[node, column] / area
+        for way in range(WAYS):
+            strength, along_x, along_y, coarse = halved(votes, node, way)
+            out[node, way] = coarse / area
+            out[node, OFFSET_X + way] = (along_x - strength * x) / (area * spread_x)
+            out[node, OFFSET_Y + way] = (along_y - strength * y) / (area * spread_y)
+        shifts_x, shifts_y = _powers(-x), _powers(-y)
         for column, (p, q) in enumerate(POWERS):
             moment = 0.0
             for i in range(p + 1):
                 for j in range(q + 1):
                     raw = means[LIGHT + 4 * i + j] - means[LIGHT] * means[PLACE + 4 * i + j]
-                    shift = (-x) ** (p - i) * (-y) ** (q - j)
+                    shift = shifts_x[p - i] * shifts_y[q - j]
                     moment += _BINOMIALS[p, i] * _BINOMIALS[q, j] * shift * raw
-            out[node, EDGE_Y + column] = moment / (spread_x**p * spread_y**q)
+            out[node, MOMENTS + column] = moment / (_powers(spread_x)[p] * _powers(spread_y)[q])
     return out
+
+
+@kernel
+def _contrasts(lab: np.ndarray, labels: np.ndarray, nodes: int) -> np.ndarray:
+    sums = np.zeros((nodes, HALVES), np.int64)
+    for y in range(labels.shape[0]):
+        for x in range(labels.shape[1]):
+            leaf, row, column = labels[y, x], y + MARGIN, x + MARGIN
+            for channel in range(1, 3):
+                across = lab[channel, row, column + 1] - lab[channel, row, column - 1]
+                down = lab[channel, row + 1, column] - lab[channel, row - 1, column]
+                _split(sums, leaf, COLOUR + 4 * (channel - 1), across)
+                _split(sums, leaf, COLOUR + 4 * (channel - 1) + 2, down)
+            for line in range(len(_LINES)):
+                dy, dx = _LINES[line]
+                sides = lab[0, row + dy, column + dx] + lab[0, row - dy, column - dx]
+                _split(sums, leaf, LINE + 2 * line, 2 * lab[0, row, column] - sides)
+    return sums
+
+
+@kernel
+def _moments(lab: np.ndarray, labels: np.ndarray, nodes: int) -> np.ndarray:
+    """Along a run of one label only x changes, so the powers of y are applied once a run."""
+    height, width = labels.shape
+    sums, run = np.zeros((nodes, SUMS)), np.zeros((2, 4), np.int64)
+    for y in range(height):
+        ys = _powers(float(y))
+        for x in range(width):
+            leaf, light, power = labels[y, x], lab[0, y + MARGIN, x + MARGIN], 1
+            for i in range(4):
+                run[0, i] += power
+                run[1, i] += power * light
+                power *= x
+            if x + 1 == width or labels[y, x + 1] != leaf:
+                for i in range(4):
+                    for j in range(4 - i):
+                        sums[leaf, PLACE + 4 * i + j] += run[0, i] * ys[j]
+                        sums[leaf, LIGHT + 4 * i + j] += run[1, i] * ys[j]
+                    run[0, i] = run[1, i] = 0
+    return sums
+
+
+@inlined
+def _split(sums: np.ndarray, leaf: int, at: int, contrast: int) -> None:
+    """Rises and falls are summed apart, or they would cancel."""
+    sums[leaf, at] += max(contrast, 0)
+    sums[leaf, at + 1] += max(-contrast, 0)
+
+
+@inlined
+def _powers(value: float) -> tuple[float, float, float, float]:
+    return 1.0, value, value * value, value * value * value

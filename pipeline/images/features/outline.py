@@ -2,15 +2,18 @@
 
 The outline is the region's pixels that have a 4-neighbour outside it or outside the image. A
 pixel is on the outline of its superpixel's ancestors up to, but not including, the first that
-holds all four neighbours.
+holds all four neighbours. So a region's outline is its children's, less the pixels it encloses.
 """
 
 import numpy as np
 
 from hiergraph.pipeline.images.features.shape import convex_area, moment_features
-from hiergraph.pipeline.jit import kernel
+from hiergraph.pipeline.images.subtrees import common_ancestor, grouped
+from hiergraph.pipeline.jit import inlined, kernel
 
 RING = ((-1, -1), (-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1))
+# A pixel's mark. Shifted by their places on the ring, eight marks add up to two bit masks.
+FOUND, WAITING = 0x001, 0x101
 
 
 def _ring_tables() -> tuple[np.ndarray, np.ndarray]:
@@ -29,117 +32,144 @@ def _ring_tables() -> tuple[np.ndarray, np.ndarray]:
 
 
 _PERIMETER, _EULER = _ring_tables()
+_LOWEST_BIT = np.array([(mask & -mask).bit_length() for mask in range(256)], np.uint8)
 
 
 @kernel
 def outline_features(
-    image: np.ndarray, superpixels: np.ndarray, parent: np.ndarray, ancestors: np.ndarray
+    image: np.ndarray, labels: np.ndarray, first: np.ndarray, table: np.ndarray
 ) -> np.ndarray:
-    """The 22 measures of the outline, or of its longest piece where it has several."""
-    height, width = superpixels.shape
-    pixels, starts = _list_outlines(superpixels, parent, ancestors)
-    marks = np.full((height + 2) * (width + 2), -1, np.int32)
-    pieces = np.empty(height * width, np.int32)
-    out = np.empty((len(parent), 22))
-    for node in range(len(parent)):
-        outline = pixels[starts[node] : starts[node + 1]]
-        piece, perimeter, euler = _longest_piece(outline, width + 2, marks, 2 * node, pieces)
-        _measure(image, piece, perimeter, euler, out[node])
+    """The 22 measures of the outline, or of its longest piece where it has several.
+
+    The tree is numbered as by `depth_first`, and `table` is its `ancestor_table`. Pixels are flat
+    positions in the image padded by one.
+    """
+    height, width = labels.shape
+    nodes, stride = len(first), width + 2
+    pixels, starts, enclosing = _leaf_outlines(labels, table)
+    steps = np.zeros(9, np.int64)  # to the neighbour of each `_LOWEST_BIT`
+    for bit in range(8):
+        steps[bit + 1] = RING[bit][0] * stride + RING[bit][1]
+    marks, pieces = np.zeros(len(enclosing), np.uint16), np.empty(len(pixels) + 1, np.uint32)
+    places, hull = np.empty((2, len(pixels)), np.int32), np.empty((4, height + 1), np.int32)
+    out = np.empty((nodes, 22), np.float32)
+    # The outlines of finished subtrees stay packed at the front of `pixels`, as on a stack.
+    bases, end = np.empty(nodes, np.uint32), np.uint32(0)
+    for node in range(nodes):
+        bases[node] = end
+        base = bases[first[node]]
+        start, stop = (starts[node], starts[node + 1]) if first[node] == node else (base, end)
+        end = base
+        for i in range(start, stop):
+            pixel = pixels[end] = pixels[i]
+            stays = enclosing[pixel] > node
+            marks[pixel] = WAITING * stays
+            end = np.uint32(end + stays)
+        start, stop, perimeter, euler = _longest_piece(pixels, base, end, steps, marks, pieces)
+        for i in range(base, end):
+            marks[pixels[i]] = 0
+        _measure(image, pieces, start, stop, places, hull, out, node)
+        out[node, 6], out[node, 10] = perimeter, euler
     return out
 
 
 @kernel
-def _list_outlines(
-    superpixels: np.ndarray, parent: np.ndarray, ancestors: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Every node's outline in scan order, as flat positions in the image padded by one pixel."""
-    height, width = superpixels.shape
-    nodes = len(parent)
-    enclosing = np.full((height, width), nodes, np.int32)
-    for y in range(1, height - 1):
-        for x in range(1, width - 1):
-            leaf = superpixels[y, x]
-            enclosing[y, x] = max(
-                ancestors[leaf, superpixels[y - 1, x]],
-                ancestors[leaf, superpixels[y + 1, x]],
-                ancestors[leaf, superpixels[y, x - 1]],
-                ancestors[leaf, superpixels[y, x + 1]],
-            )
-    above = parent.copy()
-    above[-1] = nodes
-
-    lengths = np.zeros(nodes + 1, np.int64)
-    for y, x in np.ndindex(height, width):
-        lengths[superpixels[y, x]] += 1
-        lengths[enclosing[y, x]] -= 1
-    starts = np.zeros(nodes + 1, np.int64)
-    for node in range(nodes):
-        lengths[above[node]] += lengths[node]
-        starts[node + 1] = starts[node] + lengths[node]
-
-    pixels = np.empty(starts[-1], np.int32)
-    ends = starts.copy()
-    for y, x in np.ndindex(height, width):
-        node = int(superpixels[y, x])
-        while node != enclosing[y, x]:
-            pixels[ends[node]] = (y + 1) * (width + 2) + x + 1
-            ends[node] += 1
-            node = above[node]
-    return pixels, starts
+def _leaf_outlines(
+    labels: np.ndarray, table: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The leaves' outlines, where each starts, and the first node to enclose each of the pixels."""
+    height, width = labels.shape
+    nodes, stride = table.shape[1], width + 2
+    enclosing = np.empty((height + 2) * stride, np.uint32)
+    pixels, owners, count = np.empty(labels.size, np.uint32), np.empty(labels.size, np.uint32), 0
+    for y in range(height):
+        for x in range(width):
+            leaf, node = labels[y, x], nodes
+            if 0 < y < height - 1 and 0 < x < width - 1:
+                north, south = labels[y - 1, x], labels[y + 1, x]
+                west, east = labels[y, x - 1], labels[y, x + 1]
+                low, high = min(leaf, north, south, west, east), max(leaf, north, south, west, east)
+                if low == high:
+                    continue
+                node = common_ancestor(table, low, high)
+            pixels[count], owners[count] = (y + 1) * stride + x + 1, leaf
+            enclosing[pixels[count]] = node
+            count += 1
+    pixels, starts = grouped(pixels[:count], owners, nodes)
+    return pixels, starts, enclosing
 
 
-@kernel
+@inlined
 def _longest_piece(
-    outline: np.ndarray, stride: int, marks: np.ndarray, waiting: int, pieces: np.ndarray
-) -> tuple[np.ndarray, float, int]:
-    """The 8-connected piece with the longest whole perimeter, that perimeter and its Euler number.
+    pixels: np.ndarray,
+    base: int,
+    top: int,
+    steps: np.ndarray,
+    marks: np.ndarray,
+    pieces: np.ndarray,
+) -> tuple[int, int, float, int]:
+    """The 8-connected piece with the longest whole perimeter, and of those the first in a scan.
 
-    `marks` holds only values below `waiting` on entry, so it never needs clearing.
+    Returns its range in `pieces`, its perimeter and its Euler number.
     """
-    for pixel in outline:
-        marks[pixel] = waiting
-    best = (0, 0, -1.0, 0)
-    end = 0
-    for seed in outline:
-        if marks[seed] != waiting:
+    best, best_rank, end = (0, 0, 0.0, 0), -1, 0
+    for seed in range(base, top):
+        if marks[pixels[seed]] != WAITING:
             continue
-        start, perimeter, euler = end, 0.0, 0
-        pieces[end], marks[seed] = seed, waiting + 1
-        position, end = end, end + 1
+        start, position, perimeter, euler, earliest = end, end, 0.0, 0, pixels[seed]
+        pieces[end], marks[earliest] = earliest, FOUND
+        end += 1
         while position < end:
-            ring = 0
+            pixel, masks = pieces[np.uint32(position)], 0
             for bit in range(8):
-                neighbour = pieces[position] + RING[bit][0] * stride + RING[bit][1]
-                ring |= (marks[neighbour] >= waiting) << bit
-                if marks[neighbour] == waiting:
-                    pieces[end], marks[neighbour] = neighbour, waiting + 1
-                    end += 1
-            perimeter += _PERIMETER[ring]
-            euler += _EULER[ring]
+                masks |= marks[np.uint32(pixel + steps[bit + 1])] << bit
+            perimeter, euler = perimeter + _PERIMETER[masks & 255], euler + _EULER[masks & 255]
+            earliest, waiting = min(earliest, pixel), masks >> 8 & 255
+            while True:  # mostly once; with none waiting it steps nowhere, which saves a branch
+                near = np.uint32(pixel + steps[_LOWEST_BIT[waiting]])
+                pieces[np.uint32(end)], marks[near] = near, FOUND
+                end += waiting != 0
+                waiting &= waiting - 1
+                if not waiting:
+                    break
             position += 1
-        if int(perimeter) > int(best[2]):
-            best = (start, end, perimeter, euler)
-    return pieces[best[0] : best[1]], best[2], best[3]
+        rank = (int(perimeter) + 1 << 32) - earliest
+        if rank > best_rank:
+            best, best_rank = (start, end, perimeter, euler), rank
+        if end == top - base:
+            break
+    return best
 
 
-@kernel
+@inlined
 def _measure(
-    image: np.ndarray, piece: np.ndarray, perimeter: float, euler: int, out: np.ndarray
+    image: np.ndarray,
+    pieces: np.ndarray,
+    start: int,
+    stop: int,
+    places: np.ndarray,
+    hull: np.ndarray,
+    out: np.ndarray,
+    node: int,
 ) -> None:
     height, width, _ = image.shape
-    area = len(piece)
-    ys, xs = np.empty(area, np.int64), np.empty(area, np.int64)
+    area, stride = stop - start, np.uint32(width + 2)
     left, right, top, bottom = width, 0, height, 0
     red = green = blue = 0
     for i in range(area):
-        y = int(np.uint32(piece[i]) // np.uint32(width + 2)) - 1
-        x = int(piece[i]) - (y + 1) * (width + 2) - 1
-        ys[i], xs[i] = y, x
+        pixel = pieces[np.uint32(start + i)]
+        y = np.uint32(np.uint32(pixel // stride) - 1)
+        x = np.uint32(pixel - (y + 1) * stride - 1)
+        places[0, i], places[1, i] = y, x
         left, right, top, bottom = min(left, x), max(right, x + 1), min(top, y), max(bottom, y + 1)
         red, green, blue = red + image[y, x, 0], green + image[y, x, 1], blue + image[y, x, 2]
-    hull = convex_area(ys, xs, top, bottom)
-    out[0], out[1], out[2], out[3] = left, min(right, width - 1), top, min(bottom, height - 1)
-    out[4], out[5], out[6] = (right - left) * (bottom - top), area, perimeter
-    out[7], out[8] = moment_features(ys, xs, out[15:])
-    out[9], out[10], out[11] = hull, euler, area / hull
-    out[12], out[13], out[14] = red / area, green / area, blue / area
+    convex = convex_area(places, area, top, bottom, hull)
+    eccentricity, orientation, hu = moment_features(places, area)
+    out[node, 0], out[node, 1] = left, min(right, width - 1)
+    out[node, 2], out[node, 3] = top, min(bottom, height - 1)
+    out[node, 4], out[node, 5] = (right - left) * (bottom - top), area
+    out[node, 7], out[node, 8] = eccentricity, orientation
+    out[node, 9], out[node, 11] = convex, area / convex
+    out[node, 12], out[node, 13], out[node, 14] = red / area, green / area, blue / area
+    for order in range(7):
+        out[node, 15 + order] = hu[order]

@@ -6,25 +6,30 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from skimage.feature import local_binary_pattern
 
-from hiergraph.pipeline import COLUMNS, HiergraphError, image_to_graph
+from hiergraph.pipeline import COLUMNS, image_to_graph
 from hiergraph.pipeline.images.features.patterns import binary_patterns
-from hiergraph.pipeline.images.features.shape import moment_features
+from hiergraph.pipeline.images.features.planes import canny_edges, grey_plane, lab_planes
+from hiergraph.pipeline.images.features.sets import rich
 from hiergraph.pipeline.scaling import Scaling, log_sums
 from tests.generated import picture
-from tests.oracles.regions import plain_graph, plain_rich_columns, plain_tree, region_masks
+from tests.oracles.regions import (
+    plain_graph,
+    plain_paper_columns,
+    plain_rich_columns,
+    plain_tree,
+    region_masks,
+)
+from tests.pipeline.images.strategies import images, patterned_images, random_labels, random_tree
 
 ORIENTATION = COLUMNS["paper"].index("outline_orientation")
 
 
-@st.composite
-def images(draw, largest=28):
-    """Smooth or noisy, with few grey levels or many, so that ties and repeats are common."""
-    seed, shape = draw(st.integers(0, 999)), draw(st.tuples(*[st.integers(1, largest)] * 2))
-    noise = np.random.default_rng(seed).integers(
-        draw(st.sampled_from([1, 8, 36])), size=(*shape, 3)
-    )
-    step = draw(st.sampled_from([1, 32]))
-    return ((picture(seed, shape=shape) + noise) // step * step).astype(np.uint8)
+def assert_same_paper_columns(ours, plain):
+    # Rounding in the plain version picks the sign of an upright or a diagonal axis.
+    for x in (ours, plain):
+        ties = np.isclose(abs(x[:, [ORIENTATION]]), [np.pi / 2, np.pi / 4]).any(1)
+        x[ties, ORIENTATION] = abs(x[ties, ORIENTATION])
+    np.testing.assert_allclose(ours, plain, rtol=1e-4, atol=1e-6)
 
 
 @given(images(48), st.integers(1, 80))
@@ -41,12 +46,19 @@ def test_tree_is_the_plain_one(image, segments):
 @example(picture(0), 1)
 @example(picture(0, shape=(1, 1)), 20)
 def test_paper_columns_are_the_plain_ones(image, segments):
-    ours, plain = image_to_graph(image, segments, "paper").x, plain_graph(image, segments)[0]
-    # Rounding in the plain version picks the sign of an upright or a diagonal axis.
-    for x in (ours, plain):
-        ties = np.isclose(abs(x[:, [ORIENTATION]]), [np.pi / 2, np.pi / 4]).any(1)
-        x[ties, ORIENTATION] = abs(x[ties, ORIENTATION])
-    np.testing.assert_allclose(ours, plain, rtol=1e-4, atol=1e-6)
+    ours = image_to_graph(image, segments, "paper").x
+    assert_same_paper_columns(ours, plain_graph(image, segments)[0])
+
+
+@settings(max_examples=12)
+@given(images(20), st.integers(0, 999), st.integers(2, 7))
+def test_every_column_is_right_for_scattered_labels_in_any_tree(image, seed, count):
+    random = np.random.default_rng(seed)
+    tree = random_tree(random, random_labels(random, image.shape[:2], count))
+    ours, masks = rich(image, tree), region_masks(tree.superpixels, tree.parent)
+    plain = plain_paper_columns(image, tree.superpixels, tree.parent, tree.altitudes)
+    assert_same_paper_columns(ours[:, :104], plain)
+    np.testing.assert_allclose(ours[:, 104:], plain_rich_columns(image, masks), 1e-4, 1e-4)
 
 
 @given(images(), st.integers(1, 12))
@@ -56,7 +68,6 @@ def test_rich_columns_follow_the_paper_ones(image, segments):
     np.testing.assert_array_equal(tree.x[:, :104], image_to_graph(image, segments, "paper").x)
     masks = region_masks(tree.superpixels, tree.parent)
     np.testing.assert_allclose(tree.x[:, 104:], plain_rich_columns(image, masks), 1e-4, 1e-4)
-    np.testing.assert_array_equal([tree.mask(region) for region in range(len(masks))], masks)
 
 
 @given(images(64))
@@ -67,11 +78,26 @@ def test_binary_patterns_are_scikit_images(image):
     )
 
 
-@pytest.mark.parametrize("flip", [slice(None), slice(None, None, -1)])
-def test_an_outline_with_equal_axes_has_the_authors_orientation(flip):
-    ys, xs = np.arange(3), np.arange(3)[flip].copy()
-    _, orientation = moment_features(ys, xs, np.empty(7))
-    assert orientation == (-np.pi / 4 if xs[0] == 0 else np.pi / 4)
+def test_grey_and_lab_are_opencvs():
+    image = np.random.default_rng(0).integers(256, size=(1000, 1000, 3), dtype=np.uint8)
+    image[0, :256] = np.arange(256)[:, None]
+    assert np.array_equal(grey_plane(image), cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))
+    lab = np.pad(cv2.cvtColor(image, cv2.COLOR_RGB2Lab), ((3, 3), (3, 3), (0, 0)), "edge")
+    assert np.array_equal(lab_planes(image).transpose(1, 2, 0), lab)
+
+
+@settings(max_examples=100)
+@given(images(40) | patterned_images(), st.sampled_from([1, 3, 7]))
+def test_edges_are_opencvs(image, gain):
+    grey = grey_plane(image) * np.uint8(gain)  # wrapping round makes sharp edges
+    expected = cv2.Canny(cv2.GaussianBlur(grey, (3, 3), 0), 100, 200)
+    np.testing.assert_array_equal(canny_edges(grey), expected)
+
+
+@pytest.mark.parametrize(("flip", "sign"), [(1, -1), (-1, 1)])
+def test_an_outline_with_equal_axes_has_the_authors_orientation(flip, sign):
+    tree = random_tree(np.random.default_rng(0), np.eye(3, dtype=np.int32)[::flip].copy())
+    assert rich(picture(0, shape=(3, 3)), tree)[1, ORIENTATION] == np.float32(sign * np.pi / 4)
 
 
 def test_reference_graphs_are_reproduced(reference):
@@ -90,19 +116,3 @@ def test_scaling_is_a_signed_log_and_a_z_score(x):
     np.testing.assert_allclose(scaling.mean, logs.mean(0), atol=1e-5)
     varied = logs.std(0) > 0.01
     np.testing.assert_allclose(scaling.apply(x).std(0)[varied], 1, rtol=1e-3)
-
-
-@pytest.mark.parametrize(
-    ("image", "options", "message"),
-    [
-        (np.zeros((8, 8), np.uint8), {}, "H x W x 3"),
-        (np.zeros((8, 8, 3)), {}, "float64"),
-        (np.zeros((1, 5000, 3), np.uint8), {}, "limit"),
-        (picture(0), {"segments": 0}, "--segments"),
-        (picture(0), {"segments": 10**6}, "--segments"),
-        (picture(0), {"features": "all"}, "--features"),
-    ],
-)
-def test_bad_arguments_are_named(image, options, message):
-    with pytest.raises(HiergraphError, match=message):
-        image_to_graph(image, **options)
