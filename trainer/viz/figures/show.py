@@ -1,121 +1,145 @@
 """Finds the sample that `hiergraph show` is asked for, and saves its figure."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from hiergraph.pipeline.errors import HiergraphError
-from hiergraph.pipeline.images.encoder import PICTURE_ARRAYS, GraphEncoder, Picture, unpack_picture
-from hiergraph.pipeline.images.settings import GraphSettings
+from hiergraph.pipeline.images.pictures import PICTURE_ARRAYS, unpack_picture
+from hiergraph.pipeline.messages import say
 from hiergraph.pipeline.scaling import Scaling, log_sums
-from hiergraph.pipeline.settings import check_choice, check_range
-from hiergraph.pipeline.shapes.encoder import Cloud, PointEncoder
-from hiergraph.pipeline.shapes.settings import PointSettings
+from hiergraph.pipeline.settings import check_range
 from hiergraph.pipeline.sources.samples import printable
 from hiergraph.pipeline.sources.suffixes import IMAGE_SUFFIXES, SHAPE_SUFFIXES
 from hiergraph.pipeline.store.layout import Store
-from hiergraph.trainer.data.adjacency import find_edges
-from hiergraph.trainer.engine.settings import ADJACENCIES
-from hiergraph.trainer.viz.figures.clouds import draw_cloud, draw_neighbours
-from hiergraph.trainer.viz.figures.hierarchy import draw_hierarchy
-from hiergraph.trainer.viz.figures.style import styled
+from hiergraph.trainer.viz.colours import palette_of
+from hiergraph.trainer.viz.figures import clouds
+from hiergraph.trainer.viz.figures.images import ImagePanels
+from hiergraph.trainer.viz.figures.layout import Row, draw_all, draw_alone, styled
+from hiergraph.trainer.viz.figures.trees import dendrogram
+from hiergraph.trainer.viz.stored import locate, read, source_order
+
+if TYPE_CHECKING:
+    from hiergraph.trainer.runs.run import Run
 
 _FORMATS = (".png", ".pdf", ".svg", ".jpg", ".webp")
 
 
-def show(
+def show(subject: str, out: Path, panel: str | None = None, **options: Any) -> None:
+    """Save the figure that `draw` makes."""
+    out = out.expanduser()
+    if out.suffix.lower() not in _FORMATS or out.resolve() == Path(subject).expanduser().resolve():
+        raise HiergraphError(f"--out must be a new figure that ends in {', '.join(_FORMATS)}.")
+    with styled():
+        figure = draw(subject, panel, **options)
+        out.parent.mkdir(parents=True, exist_ok=True)
+        figure.savefig(out, **({"dpi": 300, "bbox_inches": "tight"} if panel else {}))
+
+
+def draw(
     subject: str,
-    out: Path,
+    panel: str | None = None,
+    *,
     index: int = 0,
     split: str | None = None,
     adj: str | None = None,
-    segments: int | None = None,
     run: str | None = None,
-) -> None:
-    """Draw a file, or the sample at `index` of a store's split, in the source's order."""
-    check_choice("adj", adj or "hierarchy", ADJACENCIES)
-    path = Path(subject)
+    allow_mismatch: bool = False,
+    **stages: Any,
+) -> Figure:
+    """A file, or the sample at `index` of a store's split. `stages` are `GraphSettings`."""
+    path = Path(subject).expanduser()
     is_file = path.is_file() or (
         path.suffix.lower() in IMAGE_SUFFIXES | SHAPE_SUFFIXES and not path.is_dir()
     )
-    if out.suffix.lower() not in _FORMATS or out.resolve() == path.resolve():
-        raise HiergraphError(f"--out must be a new figure that ends in {', '.join(_FORMATS)}.")
-    if (run and adj) or (segments and (run or not is_file)):
-        raise HiergraphError("A run fixes --adj and --segments, and a store fixes --segments.")
-    store = None if is_file else Store(subject)
-    sample, title = _from_store(store, split, index) if store else (None, printable(path.name))
-    with styled():
-        if run:
-            figure, verdict = _draw_with_run(run, store, sample or path)
-            title += f": {verdict}"
-        else:
-            figure = _draw(sample or _encode(path, segments), adj or "hierarchy", store)
-        figure.suptitle(title, fontweight="bold")
-        out.parent.mkdir(parents=True, exist_ok=True)
-        figure.savefig(out)
+    stages = {name: value for name, value in stages.items() if value not in (None, {})}
+    if (run and adj) or (stages and (run or not is_file)):
+        raise HiergraphError(
+            "--segments, --segmenter, --hierarchy and --set are for an image file: a store or a "
+            "run has its own. A run has its own --adj too."
+        )
+    opened = None
+    if run:
+        from hiergraph.trainer.runs.run import Run  # torch is loaded only for a run
+
+        opened = Run(run)
+    if is_file:
+        rows, title = _of_file(path, adj or "hierarchy", opened, stages)
+    else:
+        store = Store(subject)
+        split = split or ("test" if store.splits["test"] else "train")
+        rows, title = _of_store(store, split, index, adj or "hierarchy", opened, allow_mismatch)
+    return draw_alone(rows, panel) if panel else draw_all(rows, printable(title))
 
 
-def _encode(path: Path, segments: int | None) -> Picture | Cloud:
+def _of_file(path: Path, adj: str, run: "Run | None", stages: Any) -> tuple[list[Row], str]:
+    if run:
+        from hiergraph.trainer.viz.figures.explanations import explain
+
+        sample = run.encoder.encode(path)
+        panels = ImagePanels(sample.image, sample.tree) if run.data["kind"] == "graphs" else None
+        rows, verdict = explain(run, run.batch([sample]), panels, {})
+        return rows, f"{path.name}: {verdict}"
     if path.suffix.lower() in SHAPE_SUFFIXES:
-        return PointEncoder(PointSettings()).encode(path)
-    return GraphEncoder(GraphSettings(segments or GraphSettings.segments)).encode(path)
+        from hiergraph.pipeline.shapes.encoder import PointEncoder
+        from hiergraph.pipeline.shapes.settings import PointSettings
 
+        cloud = PointEncoder(PointSettings()).encode(path)
+        return clouds.views(cloud.pos[: cloud.distinct]), path.name
+    from hiergraph.pipeline.images.encoder import GraphEncoder
+    from hiergraph.pipeline.images.settings import GraphSettings
 
-def _from_store(store: Store, split: str | None, index: int) -> tuple[Picture | Cloud, str]:
-    split = split or ("test" if store.splits["test"] else "train")
-    in_source_order = np.argsort(store.column(split, "index"), kind="stable")
-    check_range("index", index, 0, len(in_source_order) - 1)
-    row = in_source_order[index]
-    for part in store.parts(split):
-        if row < part.samples:
-            break
-        row -= part.samples
-    names = PICTURE_ARRAYS if store.kind == "graphs" else Cloud._fields
-    arrays = store.read(part, [*names, "name", "y"])
-    title = f"{arrays['name'][row]} ({store.classes[arrays['y'][row]]})"
-    if store.kind == "graphs":
-        return unpack_picture(arrays, row), title
-    return Cloud(*(arrays[name][row] for name in names)), title
-
-
-def _draw(sample: Picture | Cloud, adj: str, store: Store | None) -> Figure:
-    if isinstance(sample, Cloud):
-        return draw_cloud(sample.pos[: sample.distinct])
-    image, tree = sample
+    picture = GraphEncoder(GraphSettings(**stages)).fitted_to(path).encode(path)
+    panels = ImagePanels(picture.image, picture.tree)
     # A lone file has no training statistics, so its kNN graph uses its own.
-    scaling = (
-        Scaling(**store.manifest["scaling"]) if store else Scaling.from_sums([], log_sums(tree.x))
-    )
-    x, ptr = scaling.apply(tree.x), np.array([0, len(tree.x)])
-    edge_index, *_ = find_edges(adj, x, tree.parent, ptr, [tree.superpixels])
-    return draw_hierarchy(image, tree, adj, edge_index, None)
+    edges = _edges(adj, panels, Scaling.from_sums([], log_sums(picture.tree.x)))
+    return panels.rows(adj, edges, {}, {}), path.name
 
 
-def _draw_with_run(name: str, store: Store | None, sample: Any) -> tuple[Figure, str]:
-    from hiergraph.trainer.nn.dgcnn import DGCNN
-    from hiergraph.trainer.runs.evaluation import check_compatible
-    from hiergraph.trainer.runs.prediction import Preprocessor
-    from hiergraph.trainer.runs.run import Run
-    from hiergraph.trainer.viz.figures.explanations import neighbours_by_layer, region_relevance
+def _of_store(
+    store: Store, split: str, index: int, adj: str, run: "Run | None", allow_mismatch: bool
+) -> tuple[list[Row], str]:
+    places = source_order(store, split)
+    check_range("index", index, 0, len(places) - 1)
+    ((part, (row,)),) = locate(store, split, places[[index]])
+    masked = "mask" in part.digests
+    names = ("pos", "distinct") if store.kind == "clouds" else PICTURE_ARRAYS + ("mask",) * masked
+    arrays, panels, masks = read(store, part, [*names, "name", "y"]), None, {}
+    title = f"{split} #{index}, source {arrays['name'][row]}"
+    title += "" if masked else f" ({store.classes[arrays['y'][row]]})"
+    if store.kind == "graphs":
+        picture = unpack_picture(arrays, row)
+        panels = ImagePanels(picture.image, picture.tree)
+        masks = {} if picture.mask is None else {"truth": picture.mask}
+    if run:
+        from hiergraph.trainer.viz.figures.explanations import explain
 
-    run = Run(name)
-    preprocessor = Preprocessor(run)
-    if store:
-        check_compatible(run, store)
-    if not isinstance(sample, Cloud):  # a stored image is described again, with the run's features
-        sample = preprocessor.encoder.encode(sample if isinstance(sample, Path) else sample[0])
-    batch = preprocessor.batch([sample])
-    probability, label = run.model(batch)[0].detach().softmax(0).max(0)
-    verdict = f"{run.name} says {run.classes[label]} ({probability:.0%})"
-    if not isinstance(sample, Cloud):
-        relevance = region_relevance(run.model, batch, int(label))
-        adj = str(run.settings.adj)
-        image, tree = sample
-        return draw_hierarchy(image, tree, adj, batch.edge_index.numpy(), relevance), verdict
-    pos = batch.pos.numpy()
-    if not isinstance(run.model, DGCNN):
-        return draw_cloud(pos), verdict
-    corner = int((pos @ [1, -1, -1]).argmax())  # low and facing the viewer, as a leg's tip is
-    return draw_neighbours(pos, corner, neighbours_by_layer(run.model, batch, corner)), verdict
+        if mismatch := "; ".join(run.mismatch(store, allow_mismatch)):
+            say(mismatch := f"\nThe store does not match the run: {mismatch}.")
+        batcher = run.unchecked_loader(store, split, run.classes).batcher
+        batch = batcher([(store.read(part, batcher.stored_names(part.digests)), np.array([row]))])
+        numbering = np.array([*map(run.classes.index, store.classes), -1])
+        rows, verdict = explain(run, batch, panels, {n: numbering[m] for n, m in masks.items()})
+        return rows, f"{title}: {verdict}{mismatch}"
+    if not panels:
+        return clouds.views(arrays["pos"][row, : arrays["distinct"][row]]), title
+    edges = _edges(adj, panels, Scaling(**store.manifest["scaling"]))
+    return panels.rows(adj, edges, masks, palette_of(store.manifest)), title
+
+
+def _edges(adj: str, panels: ImagePanels, scaling: Scaling) -> np.ndarray:
+    """The loader's edges. Importing it, and so torch, would take longer than all the rest."""
+    from hiergraph.trainer.data.adjacency import Forest
+    from hiergraph.trainer.data.registry import ADJACENCIES
+
+    adjacency, tree = ADJACENCIES[adj], panels.tree
+    parent, level = tree.parent.astype(np.int64), dendrogram(tree)[:, 1].astype(np.int64)
+    pos, ptr = panels.centres.astype(np.float32), np.array([0, len(parent)])
+    forest = Forest(scaling.apply(tree.x), pos, parent, level, ptr, tree.pairs.T.copy())
+    if adjacency.details["batched"]:
+        return adjacency.target(forest).edge_index
+    from hiergraph.trainer.data.edges import find_edges
+
+    return find_edges(adjacency, forest, lambda _: "the image").edge_index

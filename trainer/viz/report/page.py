@@ -2,17 +2,32 @@
 
 import os
 from collections.abc import Sequence
+from importlib.resources import files
 from pathlib import Path
 
 import jinja2
 
 from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.store.layout import Record, Store
+from hiergraph.trainer.runs.cells import cells
 from hiergraph.trainer.runs.evaluation import apply_run
 from hiergraph.trainer.runs.run import Run
-from hiergraph.trainer.viz.figures.style import styled
-from hiergraph.trainer.viz.report import charts
-from hiergraph.trainer.viz.report.samples import MOST_SAMPLES, describe_predictions, previews
+from hiergraph.trainer.runs.table import compare
+from hiergraph.trainer.viz.colours import palette_of
+from hiergraph.trainer.viz.report import results
+from hiergraph.trainer.viz.report.predictions import Predictions
+from hiergraph.trainer.viz.report.samples import MAPPED, class_sizes, embed_samples
+
+MAX_CLASSES = 2000
+PICTURE_BYTES = 3_300_000
+"""With Plotly's 4.8 MB, this leaves a page of six runs under 10 MB."""
+_FORMAT_1_SPLITS = {
+    "stratified": "All samples were pooled, and each class was split 80/5/15 at random."
+}
+_FORMAT_1_DEFAULT = (
+    "The source's own splits were kept. Any that it lacked were drawn at random from its training "
+    "samples: 15% for test, then 10% for val."
+)
 
 
 def write_report(
@@ -20,29 +35,42 @@ def write_report(
     out: str | os.PathLike[str],
     store: str | None = None,
     device: str | None = None,
+    allow_mismatch: bool = False,
 ) -> None:
     """Score each run on `store`, or on its own, and write one HTML file that works offline."""
-    out = Path(out)
+    out = Path(out).expanduser()
     if out.suffix.lower() not in (".html", ".htm"):
         raise HiergraphError(f"--out must end in .html, not {out}.")
     opened = [Run(run) for run in runs]
     distinct_names = len({run.name for run in opened}) == len(opened)
     groups: dict[str, tuple[Store, dict[str, Run]]] = {}
     for given, run in zip(runs, opened, strict=True):
+        _check_size(run)
         data = Store(store) if store else _own_store(run)
-        groups.setdefault(data.digest, (data, {}))[1][
-            run.name if distinct_names else str(given)
-        ] = run
-    with styled():
-        sections = [_section(data, members, device) for data, members in groups.values()]
+        run.mismatch(data, allow_mismatch)  # before any run is scored
+        name = run.name if distinct_names else str(given)
+        groups.setdefault(data.digest, (data, {}))[1][name] = run
+    room = PICTURE_BYTES / len(groups)
+    sections = [_section(*group, device, allow_mismatch, room) for group in groups.values()]
     templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "web"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    page = templates.get_template("page.html").render(sections=sections)
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    plotly = (files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8")
+    page = templates.get_template("page.html").render(sections=sections, plotly=plotly)
     out.parent.mkdir(parents=True, exist_ok=True)
-    out.write_text(page, encoding="utf-8")
+    out.write_bytes(page.encode(errors="backslashreplace"))
+
+
+def _check_size(run: Run) -> None:
+    if len(run.classes) > MAX_CLASSES:
+        raise HiergraphError(
+            f"{run.name} has {len(run.classes):,} classes, and a report takes up to "
+            f"{MAX_CLASSES:,}. `hiergraph evaluate RUN STORE --json` scores each class, and "
+            "`hiergraph table` compares runs."
+        )
 
 
 def _own_store(run: Run) -> Store:
@@ -52,34 +80,55 @@ def _own_store(run: Run) -> Store:
         raise HiergraphError(f"{error} Pass --store to score {run.name} on another.") from error
 
 
-def _section(store: Store, runs: dict[str, Run], device: str | None) -> Record:
+def _section(
+    store: Store, runs: dict[str, Run], device: str | None, allow_mismatch: bool, room: float
+) -> Record:
     """The runs that share a store, side by side."""
     split = "test" if store.splits["test"] else "val"
-    outcomes = {
-        name: apply_run(run, store, split, device, MOST_SAMPLES) for name, run in runs.items()
+    regions = store.manifest.get("task") == "regions"
+    mapped = 0 if regions else MAPPED
+    scored = {
+        name: (run, apply_run(run, store, split, device, mapped, allow_mismatch))
+        for name, run in runs.items()
     }
-    metrics = {name: outcome.metrics() for name, outcome in outcomes.items()}
-    histories = {name: run.history() for name, run in runs.items()}
+    classes = list(dict.fromkeys(n for owner in (store, *runs.values()) for n in owner.classes))
+    colours = {n: c for run in runs.values() for n, c in palette_of(run.data).items()}
+    palette = {name: colours[name] for name in classes if regions}
+    predictions = [Predictions(outcome, classes) for _, outcome in scored.values()]
+    samples, of_runs = embed_samples(store, split, predictions, palette, room)
+    described = [results.Result(name, *pair) for name, pair in scored.items()]
+    comparison = compare(scored)
+    best = [name for row in comparison if row["best"] for name in row["names"]]
+    curves = dict.fromkeys(score for result in described for score in result.curves)
     return {
         "store": store,
-        "name": str(store).rpartition("/")[2],
-        "split": split,
-        "runs": [
-            {
-                "name": name,
-                "card": run.card,
-                "metrics": metrics[name],
-                "history": histories[name],
-                "confusion": charts.confusion_chart(metrics[name]),
-            }
-            for name, run in runs.items()
-        ],
-        "data_chart": charts.data_chart(store),
-        "accuracy_chart": charts.accuracy_chart(metrics) if len(runs) > 1 else "",
-        "training_chart": charts.training_chart(histories),
-        "per_class_chart": charts.per_class_chart(metrics, store.classes),
-        "script_data": {
-            "samples": previews(store, split, next(iter(outcomes.values())).embedded),
-            "runs": [describe_predictions(outcome) for outcome in outcomes.values()],
+        "name": str(store).rstrip("/").rpartition("/")[2],
+        "how_split": _how_split(store.manifest),
+        "runs": described,
+        "curves": {score: results.heading(score, regions) for score in curves},
+        "palette": palette,
+        "comparison": comparison,
+        "comparison_cells": cells(comparison),
+        "best": best,
+        "in_best_row": [len(comparison) > 1 and name in best for name in runs],
+        "results": results.results_table(described),
+        "settings": results.settings_table(described),
+        "data": {
+            "kind": store.kind,
+            "regions": regions,
+            "split": split,
+            "classes": classes,
+            "samples": samples,
+            "sizes": class_sizes(store, len(classes)),
+            "runs": [
+                result.for_page(classes, curves) | own
+                for result, own in zip(described, of_runs, strict=True)
+            ],
         },
     }
+
+
+def _how_split(manifest: Record) -> str:
+    if "split_notes" in manifest:
+        return " ".join(manifest["split_notes"])
+    return _FORMAT_1_SPLITS.get(manifest["settings"].get("split"), _FORMAT_1_DEFAULT)
