@@ -4,14 +4,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, graphs, scale, shapes, training
+from benchmarks import commands, graphs, loading, scale, shapes, training
 from hiergraph.cli.output import print_table
 
 BENCHMARKS = {
     "image": graphs.one_image,
     "photos": graphs.photo_folder,
     "build": graphs.whole_build,
-    "loader": graphs.loader,
+    "loader": loading.loader,
     "hgcic": training.hgcic,
     "meshes": shapes.meshes,
     "dgcnn": training.dgcnn,

@@ -2,10 +2,12 @@
 
 import os
 import sys
+from typing import Annotated
 
 import typer
 
-from hiergraph.cli import figures, models, stores, studies
+from hiergraph.cli import figures, models, stores, training
+from hiergraph.cli.startup import quick_imports
 from hiergraph.pipeline.errors import HiergraphError
 
 app = typer.Typer(
@@ -17,10 +19,24 @@ app = typer.Typer(
 )
 for command in (
     *(stores.graphs, stores.points, stores.inspect, figures.show),
-    *(models.train, models.evaluate, models.predict, figures.report),
-    *(studies.ablation, studies.dgcnn_study),
+    *(training.train, models.evaluate, models.predict, models.embed, figures.report),
+    *(training.sweep, models.table, training.ablation, training.dgcnn_study),
 ):
     app.command()(command)
+
+
+@app.callback()
+def load_plugins(
+    plugin: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE_OR_MODULE", help="Your own stages or models. It repeats."),
+    ] = None,
+) -> None:
+    for name in plugin or ():
+        from hiergraph.pipeline.plugins import load
+
+        with quick_imports():
+            load(name)
 
 
 def main() -> None:

@@ -1,8 +1,13 @@
 from .errors import HiergraphError as HiergraphError
 from .images.columns import COLUMNS as COLUMNS
-from .images.graph import RegionTree as RegionTree
+from .images.graph import GraphMaker as GraphMaker
 from .images.graph import image_to_graph as image_to_graph
 from .images.settings import GraphSettings as GraphSettings
+from .images.stages import PluginError as PluginError
+from .images.stages import register_features as register_features
+from .images.stages import register_hierarchy as register_hierarchy
+from .images.stages import register_segmenter as register_segmenter
+from .images.tree import RegionTree as RegionTree
 from .job.build import build_graphs as build_graphs
 from .job.build import build_points as build_points
 from .job.plan import JobOptions as JobOptions

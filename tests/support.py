@@ -12,8 +12,9 @@ import pytest
 import torch
 
 from hiergraph.pipeline import JobOptions
+from hiergraph.trainer import train
 from hiergraph.trainer.engine import loop
-from hiergraph.trainer.engine.optimizers import learning_rate
+from hiergraph.trainer.engine.schedule import learning_rate
 
 ROOT = Path(__file__).parents[1]
 IN_PROCESS = JobOptions(workers=0)
@@ -57,18 +58,23 @@ def file_times(folder):
     return {path: path.stat().st_mtime_ns for path in folder.glob("*/*/*/c/**/0") if path.is_file()}
 
 
-def train_until_second_epoch(store, out, settings):
+def train_until_second_epoch(store, out, settings, **options):
     """Leave a run as Ctrl-C halfway through its second epoch would."""
 
-    def interrupt(recipe, epochs_done, accuracies):
-        if epochs_done > 1.5:
+    def interrupt(config, epochs_done, history):
+        if epochs_done >= 1.5:
             raise KeyboardInterrupt
-        return learning_rate(recipe, epochs_done, accuracies)
+        return learning_rate(config, epochs_done, history)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(loop, "learning_rate", interrupt)
         with pytest.raises(KeyboardInterrupt):
-            loop.train(store, out, settings)
+            train(store, out, settings, **options)
+
+
+def files_in(folder):
+    """Each file's content by its path, to show that nothing has changed."""
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def assert_near(actual, expected, tolerance=1e-3):

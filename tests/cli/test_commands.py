@@ -62,8 +62,8 @@ def test_a_mistake_names_its_fix(
 
 
 def test_studies_print_their_tables_and_resume(cli, pictures, cloud_store, tmp_path):
-    cli("graphs", pictures, "--out", tmp_path / "store", "--limit", 9, "--segments", 4)
-    ablation = ("ablation", tmp_path / "store", "--out", tmp_path / "ablation")
+    cli("graphs", pictures, "--out", tmp_path / "store", "--limit", 15, "--segments", 4)
+    ablation = ("ablation", tmp_path / "store", "--out", tmp_path / "ablation", "--jobs", 1)
     study = (
         "dgcnn-study",
         cloud_store,
@@ -71,7 +71,7 @@ def test_studies_print_their_tables_and_resume(cli, pictures, cloud_store, tmp_p
         tmp_path,
         "--experiments",
         "16:4,24:6",
-        "--epochs",
+        "--jobs", 1, "--epochs",
         1,
     )
     for command, rows in ((ablation, 9), (study, 3)):
@@ -96,7 +96,10 @@ def test_the_example_learns(graph_store, monkeypatch, capsys):
 
 @pytest.mark.parametrize(
     ("module", "unwanted"),
-    [("cli", {"numpy", "torch"}), ("pipeline.job.build, hiergraph.pipeline.images.encoder", {"torch"})],
+    [
+        ("cli", {"numpy", "torch"}),
+        ("pipeline.job.build, hiergraph.pipeline.images.encoder", {"torch"}),
+    ],
 )
 def test_light_imports(module, unwanted):
     code = f"import sys, hiergraph.{module}; print(*sys.modules)"

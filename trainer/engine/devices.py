@@ -1,4 +1,4 @@
-"""The device, the precision, the allocator and the other ranks."""
+"""The device, the precision and the allocator."""
 
 import ctypes
 import os
@@ -8,35 +8,48 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-import torch.distributed as dist
-from llvmlite.binding import get_host_cpu_name
+from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
 
 from hiergraph.pipeline.errors import HiergraphError
-from hiergraph.pipeline.settings import check_choice
-from hiergraph.trainer.kernels.rows import CPU_FEATURES
+from hiergraph.pipeline.messages import say
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
-def choose_device(name: str | None) -> torch.device:
-    """The named device, or by default this rank's GPU if there is one."""
-    if name in (None, "auto", "cuda") and torch.cuda.is_available():
-        name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
+def choose_device(name: str | torch.device | None) -> torch.device:
+    """The named device or, by default, the first of CUDA and MPS on which a kernel really runs."""
+    if name not in (None, "auto"):
+        if problem := _problem_with(name := _for_this_rank(str(name))):
+            raise HiergraphError(f"--device {name} is not available ({problem}). Try cpu.")
+        return torch.empty(0, device=name).device
+    passed_over = []
+    for kind in ("cuda", "mps"):
+        if torch.get_device_module(kind).is_available():
+            if not (problem := _problem_with(name := _for_this_rank(kind))):
+                say(f"Using {name}, on which a test kernel ran.")
+                return torch.empty(0, device=name).device
+            passed_over.append(f"{name} cannot run a kernel ({problem})")
+    say(f"Using the CPU: {'; '.join(passed_over) or f'torch {torch.__version__} finds no GPU'}.")
+    return torch.device("cpu")
+
+
+def _for_this_rank(name: str) -> str:
+    return f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if name == "cuda" else name
+
+
+def _problem_with(name: str) -> str | None:
+    """`is_available()` is true even of a card that this build of torch has no kernels for."""
     try:
-        return torch.empty(0, device="cpu" if name in (None, "auto") else name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        reason = str(error).splitlines()[0]
-        raise HiergraphError(f"--device {name} is not available ({reason}). Try cpu.") from error
+        ones = torch.ones(2, 2, device=name)
+        return None if (ones @ ones).sum().item() == 8 else "it multiplies wrongly"
+    except Exception as error:  # each backend has its own kinds
+        return str(error).partition("\n")[0]
 
 
-def wants_bfloat16(precision: str, device: torch.device, kind: str) -> bool:
-    """By default, wherever the hardware has it, except under the float32 GatedGCN kernel."""
-    check_choice("precision", precision, ("auto", "float32", "bfloat16"))
-    if precision != "auto":
-        return precision == "bfloat16"
+def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and kind == "clouds" and bool(CPU_FEATURES.get("avx512bf16"))
+    return device.type == "cpu" and bool(get_host_cpu_features().get("avx512bf16"))
 
 
 def keep_freed_memory() -> None:
@@ -47,46 +60,20 @@ def keep_freed_memory() -> None:
         mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
+@contextmanager
+def repeatable(wanted: bool) -> Iterator[None]:
+    """Have a GPU add in a fixed order."""
+    before = torch.are_deterministic_algorithms_enabled()
+    if wanted and not before:
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.use_deterministic_algorithms(True)
+    try:
+        yield
+    finally:
+        if wanted and not before:
+            torch.use_deterministic_algorithms(False)
+
+
 def describe(device: torch.device) -> dict[str, Any]:
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else get_host_cpu_name()
     return {"device": device.type, "processor": name, "threads": torch.get_num_threads()}
-
-
-class Ranks:
-    """The processes that train together. Outside `torchrun` there is one."""
-
-    def __init__(self) -> None:
-        joined = dist.is_available() and dist.is_initialized()
-        self.rank, self.count = (dist.get_rank(), dist.get_world_size()) if joined else (0, 1)
-        self.leads = self.rank == 0
-
-    def from_leader(self, value: Any) -> Any:
-        box = [value]
-        if self.count > 1:
-            dist.broadcast_object_list(box)
-        return box[0]
-
-    def total(self, tensor: torch.Tensor) -> torch.Tensor:
-        if self.count > 1:
-            dist.all_reduce(tensor)
-        return tensor
-
-    def share_buffers(self, model: torch.nn.Module) -> None:
-        """Give every rank the leader's running statistics, which are the ones that get saved."""
-        if self.count > 1:
-            for buffer in model.buffers():
-                dist.broadcast(buffer, 0)
-
-
-@contextmanager
-def join_ranks(device: torch.device) -> Iterator[Ranks]:
-    starts_group = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized()
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-    if starts_group:
-        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
-    try:
-        yield Ranks()
-    finally:
-        if starts_group:
-            dist.destroy_process_group()

@@ -1,19 +1,17 @@
-"""Optimisers and learning-rate schedules. A schedule has no state, so resuming is exact."""
+"""Optimisers."""
 
-import math
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 from torch.optim import SGD, Adam, AdamW, Optimizer
 
-from hiergraph.trainer.engine.recipes import Recipe
+from hiergraph.pipeline.errors import HiergraphError
+from hiergraph.trainer.engine.config import Config
 
-WARM_UP_SHARE = 0.05
-PLATEAU_EPOCHS = 10
-STOPPING_SHARE = 0.01
-"""Both papers end at a hundredth of the rate that they start with."""
 MUON_ENTRIES = 2**16
 """Larger matrices are left to AdamW: DGCNN's are slow to orthogonalise at every step."""
 
@@ -32,13 +30,15 @@ class Muon(Optimizer):
         """Each group's matrices have one shape, and are orthogonalised together."""
         for group in self.param_groups:
             matrices = group["params"]
-            grads = torch.stack([matrix.grad for matrix in matrices])
+            grads = torch.stack([m.grad if m.grad is not None else m * 0 for m in matrices])
             velocity = self.state[matrices[0]].setdefault("velocity", torch.zeros_like(grads))
             velocity.lerp_(grads, 1 - group["momentum"])
             updates = _orthogonalise(grads.lerp_(velocity, group["momentum"]))
             step_size = group["lr"] * 0.2 * max(grads.shape[1:]) ** 0.5
             for matrix, update in zip(matrices, updates, strict=True):
-                matrix.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=step_size)
+                if matrix.grad is not None:
+                    matrix.mul_(1 - group["lr"] * group["weight_decay"])
+                    matrix.sub_(update, alpha=step_size)
 
 
 def _orthogonalise(matrices: Tensor) -> Tensor:
@@ -54,51 +54,27 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
     return x
 
 
-def make_optimizers(model: nn.Module, recipe: Recipe) -> list[Optimizer]:
-    parameters = list(model.parameters())
-    lr, decay = recipe.lr, recipe.weight_decay
-    if recipe.optimizer == "sgd":
+def make_optimizers(model: nn.Module, config: Config, classes: int) -> list[Optimizer]:
+    parameters = [p for p in model.parameters() if not is_lazy(p) and p.requires_grad]
+    if not parameters:
+        raise HiergraphError(f"The model {config.model!r} has no parameters to train.")
+    lr, decay = config.lr, config.weight_decay
+    if config.optimizer == "sgd":
         return [SGD(parameters, lr, momentum=0.9, weight_decay=decay)]
-    if recipe.optimizer == "adam":
-        return [Adam(parameters, lr, recipe.betas, recipe.eps, decay, fused=True)]
+    if config.optimizer == "adam":
+        return [Adam(parameters, lr, config.betas, config.eps, decay, fused=True)]
 
-    matrices = [p for p in parameters if p.ndim == 2]
-    hidden: dict[torch.Size, list[Tensor]] = {}
-    if recipe.optimizer == "muon":
-        *inner, output = matrices
-        for matrix in inner:
-            if matrix.numel() <= MUON_ENTRIES:
-                hidden.setdefault(matrix.shape, []).append(matrix)
-        matrices = [*(matrix for matrix in inner if matrix.shape not in hidden), output]
+    # Muon is for hidden layers: not look-up tables, nor a matrix with a row for each class.
+    tables = {module.weight for module in model.modules() if isinstance(module, nn.Embedding)}
+    matrices, hidden = [], defaultdict(list)
+    for matrix in (p for p in parameters if p.ndim == 2):
+        is_hidden = matrix not in tables and len(matrix) != classes
+        if config.optimizer == "muon" and is_hidden and matrix.numel() <= MUON_ENTRIES:
+            hidden[matrix.shape].append(matrix)
+        else:
+            matrices.append(matrix)
     vectors = [p for p in parameters if p.ndim != 2]
     groups = [{"params": matrices, "weight_decay": decay}, {"params": vectors, "weight_decay": 0}]
-    adamw = AdamW(groups, lr, recipe.betas, recipe.eps, fused=True)
+    adamw = AdamW(groups, lr, config.betas, config.eps, fused=True)
     same_shapes: Any = [{"params": group} for group in hidden.values()]
     return [adamw, Muon(same_shapes, lr, decay)] if hidden else [adamw]
-
-
-def learning_rate(recipe: Recipe, epochs_done: float, val_accuracies: Sequence[float]) -> float:
-    """The rate at a point in training, given each finished epoch's validation accuracy."""
-    progress = epochs_done / recipe.epochs
-    if recipe.schedule == "linear":
-        return recipe.lr * min(progress / WARM_UP_SHARE, (1 - progress) / (1 - WARM_UP_SHARE))
-    if recipe.schedule == "cosine":
-        wave = (1 + math.cos(math.pi * int(epochs_done) / recipe.epochs)) / 2
-        return recipe.lr * (STOPPING_SHARE + (1 - STOPPING_SHARE) * wave)
-    if recipe.schedule == "plateau":
-        return recipe.lr * 0.5 ** _plateaus(val_accuracies)
-    return recipe.lr
-
-
-def schedule_has_ended(recipe: Recipe, val_accuracies: Sequence[float]) -> bool:
-    return recipe.schedule == "plateau" and 0.5 ** _plateaus(val_accuracies) < STOPPING_SHARE
-
-
-def _plateaus(val_accuracies: Sequence[float]) -> int:
-    """How often `ReduceLROnPlateau` would have cut the rate."""
-    best, waited, cuts = -math.inf, 0, 0
-    for accuracy in val_accuracies:
-        best, waited = (accuracy, 0) if accuracy > best else (best, waited + 1)
-        if waited > PLATEAU_EPOCHS:
-            cuts, waited = cuts + 1, 0
-    return cuts

@@ -1,105 +1,125 @@
-"""Scoring a run on a store."""
+"""A run's scores, predictions and embeddings on a store."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
+from torch import nn
+from torch_geometric.data import Batch
 
 from hiergraph.pipeline.errors import HiergraphError
-from hiergraph.pipeline.messages import progress_bar, say
-from hiergraph.pipeline.settings import differences
-from hiergraph.pipeline.store.layout import Record, Store
+from hiergraph.pipeline.messages import progress_bar
+from hiergraph.pipeline.spreadsheets import write_csv
+from hiergraph.pipeline.store.layout import Arrays, Record, Store
 from hiergraph.trainer.data.loader import ShardLoader, StoreLike, open_store
+from hiergraph.trainer.data.prefetch import prefetched
 from hiergraph.trainer.engine.devices import choose_device, keep_freed_memory
-from hiergraph.trainer.engine.metrics import score
-from hiergraph.trainer.nn.classifier import Classifier
+from hiergraph.trainer.engine.inference import Outcome, apply_model, gather
+from hiergraph.trainer.engine.tasks import task_of
+from hiergraph.trainer.engine.weights import count_parameters
 from hiergraph.trainer.runs.overlap import check_unseen
 from hiergraph.trainer.runs.run import Run
 
-
-@dataclass(frozen=True)
-class Outcome:
-    """A model's work on a split, in the store's order. Labels number the model's classes."""
-
-    classes: list[str]
-    labels: np.ndarray
-    logits: np.ndarray
-    embeddings: np.ndarray
-    """Those of a fixed random choice of samples, whose places are `embedded`."""
-    embedded: np.ndarray
-    parameters: int
-
-    def metrics(self) -> Record:
-        return score(self.labels, self.logits.argmax(1), self.classes) | {
-            "parameters": self.parameters
-        }
+Address = str | os.PathLike[str]
 
 
 def evaluate(
-    run: str | os.PathLike[str], store: StoreLike, split: str = "test", device: str | None = None
+    run: Address,
+    store: StoreLike,
+    split: str = "test",
+    device: str | None = None,
+    *,
+    predictions: Address | None = None,
+    allow_mismatch: bool = False,
 ) -> Record:
-    """The metrics of a run folder or a shipped model, as `--json` prints them."""
-    return {"split": split, **apply_run(Run(run), open_store(store), split, device).metrics()}
+    """The metrics of a run folder or a shipped model, as `--json` prints them.
+
+    `predictions` is a CSV file to write, with a row for each sample.
+    """
+    path = predictions and _output_file(predictions, ".csv", "predictions")
+    outcome = apply_run(Run(run), open_store(store), split, device, 0, allow_mismatch)
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("w", encoding="utf-8-sig", newline="") as file:
+            write_csv(file, outcome.task.sample_table(outcome))
+    return {"split": split, **outcome.metrics()}
+
+
+def embed(
+    run: Address,
+    store: StoreLike,
+    split: str = "test",
+    device: str | None = None,
+    *,
+    out: Address | None = None,
+    allow_mismatch: bool = False,
+) -> Arrays:
+    """`embeddings`, `labels`, `names` and `classes`, which `out` gets as an .npz file.
+
+    `labels` number the store's own classes, which the run need not know.
+    """
+    path = out and _output_file(out, ".npz", "out")
+    opened, store = Run(run), open_store(store)
+    mismatch = opened.mismatch(store, allow_mismatch, any_classes=True)
+    loader = opened.unchecked_loader(store, split, store.classes)
+    outcome = apply_to_split(opened.model, loader, split, device, store.splits.get(split, 0))
+    arrays = {"embeddings": outcome.embeddings, "labels": outcome.labels}
+    arrays |= {"names": np.repeat(outcome.names, outcome.sizes), "classes": np.array(store.classes)}
+    arrays |= {"mismatch": np.array(mismatch)} if mismatch else {}
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as file:
+            np.savez(file, allow_pickle=False, **arrays)
+    return arrays
 
 
 def apply_run(
-    run: Run, store: Store, split: str, device: str | None = None, embeddings: int = 0
+    run: Run,
+    store: Store,
+    split: str,
+    device: Any = None,
+    embeddings: int = 0,
+    allow_mismatch: bool = False,
 ) -> Outcome:
-    check_compatible(run, store)
-    loader = run.loader(store, split)
+    mismatch = run.mismatch(store, allow_mismatch)
+    loader = run.unchecked_loader(store, split, run.classes)
     check_unseen(run.seen(), store, split, run.name)
-    return apply_model(run.model, run.classes, loader, split, choose_device(device), embeddings)
+    return apply_to_split(run.model, loader, split, device, embeddings, mismatch=mismatch)
 
 
-def check_compatible(run: Run, store: Store) -> None:
-    if store.kind != run.data["kind"]:
-        raise HiergraphError(
-            f"{run.name} takes {run.data['kind']}, but {store} holds {store.kind}."
-        )
-    if unknown := [name for name in store.classes if name not in run.classes]:
-        raise HiergraphError(
-            f"{store} has classes that {run.name} does not know: {', '.join(unknown[:10])}. "
-            "Use a store of the data that it was trained on."
-        )
-    then, now = (
-        {"segments": record["settings"].get("segments"), "image shape": record.get("image_shape")}
-        for record in (run.data, store.manifest)
-    )
-    if changes := differences(then, now):
-        say(f"{store} is not built as {run.name}'s training data was: {'; '.join(changes)}.")
-
-
-@torch.no_grad()
-def apply_model(
-    model: Classifier,
-    classes: list[str],
+def apply_to_split(
+    model: nn.Module,
     loader: ShardLoader,
     split: str,
-    device: torch.device,
+    device: Any,
     embeddings: int = 0,
+    **known: Any,
 ) -> Outcome:
     """Run the model over a split, keeping at most `embeddings` of the samples' embeddings."""
     keep_freed_memory()
-    model.to(device).eval()
-    samples = loader.store.splits[split]
-    embedded = np.sort(np.random.RandomState(0).permutation(samples)[:embeddings])
-    wanted = torch.from_numpy(np.isin(np.arange(samples), embedded))
-    labels, logits, kept, done = [], [], [], 0
-    with progress_bar(split, samples, "samples") as bar:
-        for batch in loader:
-            labels.append(batch.y)
-            embedding = model.embed(batch.to(device))
-            logits.append(model.head(embedding).cpu())
-            kept.append(embedding.cpu()[wanted[done : done + len(embedding)]])
-            done += len(embedding)
-            bar.update(len(embedding))
-    numbering = np.array([classes.index(name) for name in loader.store.classes])
-    return Outcome(
-        classes,
-        numbering[torch.cat(labels).numpy()],
-        torch.cat(logits).numpy(),
-        torch.cat(kept).numpy(),
-        embedded,
-        sum(parameter.numel() for parameter in model.parameters()),
-    )
+    target, task = choose_device(device), task_of(loader.store.manifest)
+    names = loader.store.column(split, "name").tolist()
+    embedded = np.sort(np.random.RandomState(0).permutation(len(names))[:embeddings])
+
+    def batches() -> Iterator[Batch]:
+        with progress_bar(split, len(names), "samples") as bar:
+            for batch in prefetched(loader, target):
+                yield batch
+                bar.update(batch.num_graphs)
+
+    try:
+        found = list(
+            apply_model(model.to(target), task, batches(), embedded if embeddings else None)
+        )
+    finally:
+        model.cpu()
+    known |= {"names": names, "embedded": embedded, "parameters": count_parameters(model)}
+    return gather(task, list(loader.batcher.classes or loader.store.classes), found, **known)
+
+
+def _output_file(address: Address, suffix: str, option: str) -> Path:
+    if (path := Path(address).expanduser()).suffix.lower() != suffix:
+        raise HiergraphError(f"--{option} must end in {suffix}, not {address}.")
+    return path

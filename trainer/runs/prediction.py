@@ -1,95 +1,95 @@
-"""Classifying files, prepared exactly as a run's training data was."""
+"""Labelling files, prepared exactly as a run's training data was."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch_geometric.data import Batch
 
 from hiergraph.pipeline.errors import HiergraphError
-from hiergraph.pipeline.images.settings import GraphSettings
-from hiergraph.pipeline.shapes.settings import PointSettings
+from hiergraph.pipeline.messages import progress_bar
 from hiergraph.pipeline.sources.folders import find_files
 from hiergraph.pipeline.sources.samples import printable
-from hiergraph.pipeline.sources.suffixes import IMAGE_SUFFIXES, SHAPE_SUFFIXES
-from hiergraph.pipeline.store.layout import Arrays, Record
-from hiergraph.trainer.data.loader import make_batcher
+from hiergraph.pipeline.store.layout import Record
 from hiergraph.trainer.engine.devices import choose_device
+from hiergraph.trainer.runs.mask_files import mask_paths, save_mask
 from hiergraph.trainer.runs.run import Run
 
-BATCH_SIZE = 32
+Address = str | os.PathLike[str]
+MOST_AT_ONCE = 32
 
 
-class Preprocessor:
-    """From files to a batch, through the encoder and the batcher that made the run's batches."""
+def predict(
+    run: Address,
+    paths: Address | Iterable[Address],
+    device: str | None = None,
+    out: Address | None = None,
+) -> list[Record]:
+    """`file`, `label` and `probabilities` for each file, and for each file in each folder.
 
-    def __init__(self, run: Run) -> None:
-        data, settings = run.data, run.settings
-        self.encoder: Any
-        if data["kind"] == "graphs":
-            from hiergraph.pipeline.images.encoder import GraphEncoder
-
-            built = {name: data["settings"][name] for name in ("segments", "features", "size")}
-            self.encoder = GraphEncoder(
-                GraphSettings(**built), data["image_shape"], data["longest_side"]
-            )
-            self.suffixes = IMAGE_SUFFIXES
+    A run on region labels writes their masks into the folder `out`, and gives `file` and `mask`.
+    """
+    opened = Run(run)
+    if (opened.task.name == "regions") != (out is not None):
+        does = "labels whole samples: leave out --out" if out else "writes masks: give --out FOLDER"
+        raise HiergraphError(f"{opened.name} {does}.")
+    given = [paths] if isinstance(paths, str | os.PathLike) else paths
+    found = [pair for path in given for pair in _files_at(Path(path).expanduser(), opened)]
+    files = [file for file, _ in found]
+    masks = mask_paths(found, Path(out).expanduser()) if out else None
+    results = []
+    for place, (sample, logits) in enumerate(_logits(opened, files, choose_device(device))):
+        result: Record = {"file": printable(str(files[place]))}
+        if masks:
+            save_mask(opened.encoder.paint(sample, logits.argmax(1).numpy()), masks[place])
+            result["mask"] = printable(str(masks[place]))
         else:
-            from hiergraph.pipeline.shapes.encoder import PointEncoder
-
-            self.encoder = PointEncoder(PointSettings(data["settings"]["points"]))
-            self.suffixes = SHAPE_SUFFIXES
-        self.batcher = make_batcher(
-            data, run.name, settings.adj or "", settings.columns, True, settings.points or 0
-        )
-
-    def pack(self, encoded: list[Any]) -> Arrays:
-        return self.encoder.pack(encoded)[0]
-
-    def batch(self, encoded: list[Any]) -> Batch:
-        return self.batcher([(self.pack(encoded), np.arange(len(encoded)))])
+            row = logits[0].double().softmax(0).tolist()
+            result["label"] = opened.classes[int(np.argmax(row))]
+            result["probabilities"] = dict(zip(opened.classes, row, strict=True))
+        results.append(result)
+    return results
 
 
 @torch.no_grad()
-def predict(
-    run: str | os.PathLike[str], paths: Iterable[str | os.PathLike[str]], device: str | None = None
-) -> list[Record]:
-    """`file`, `label` and `probabilities` for each file, and for each file in each folder."""
-    opened, target = Run(run), choose_device(device)
-    model, preprocessor = opened.model.to(target), Preprocessor(opened)
-    files = [file for path in paths for file in _files_at(Path(path), preprocessor.suffixes)]
-    rows: list[list[float]] = []
-    unreadable = []
-    for start in range(0, len(files), BATCH_SIZE):
-        encoded = []
-        for file in files[start : start + BATCH_SIZE]:
-            try:
-                encoded.append(preprocessor.encoder.encode(file))
-            except HiergraphError as error:
-                unreadable.append(str(error))
-        if not unreadable:
-            rows += model(preprocessor.batch(encoded).to(target)).double().softmax(1).tolist()
+def _logits(
+    run: Run, files: list[Path], device: torch.device
+) -> Iterator[tuple[Any, torch.Tensor]]:
+    """Each file's encoding and rows of logits. Unreadable ones are named together, at the end."""
+    model, encoder, unreadable = run.model.to(device), run.encoder, []
+
+    def encode(file: Path) -> Any:
+        try:
+            return encoder.encode(file)
+        except HiergraphError as error:
+            unreadable.append(str(error) if file.name in str(error) else f"{file}: {error}")
+
+    size = min(run.config.batch_size, MOST_AT_ONCE)
+    with (
+        ThreadPoolExecutor(torch.get_num_threads()) as pool,  # the kernels release the GIL
+        progress_bar("predicting", len(files), "files", hide=len(files) <= size) as bar,
+    ):
+        for start in range(0, len(files), size):
+            encoded = list(pool.map(encode, files[start : start + size]))
+            if not unreadable:
+                batch = run.batch(encoded).to(device)
+                rows, sizes = run.task.scored(batch)
+                logits = model(batch)[rows].cpu()
+                yield from zip(encoded, logits.split(sizes.tolist()), strict=True)
+            bar.update(len(encoded))
     if unreadable:
-        raise HiergraphError("\n".join(unreadable))
-    return [
-        {
-            "file": printable(str(file)),
-            "label": opened.classes[int(np.argmax(row))],
-            "probabilities": dict(zip(opened.classes, row, strict=True)),
-        }
-        for file, row in zip(files, rows, strict=True)
-    ]
+        raise HiergraphError("\n".join(sorted(unreadable)))
 
 
-def _files_at(path: Path, suffixes: frozenset[str]) -> list[Path]:
+def _files_at(path: Path, run: Run) -> list[tuple[Path, Path]]:
+    """Each file, and its name within the folder that was given."""
     if not path.exists():
         raise HiergraphError(f"{path} does not exist.")
-    files = (
-        [path.joinpath(*route) for route in find_files(path, suffixes)] if path.is_dir() else [path]
-    )
-    if not files:
-        raise HiergraphError(f"{path} has no {', '.join(sorted(suffixes))} files.")
-    return files
+    if not path.is_dir():
+        return [(path, Path(path.name))]
+    if not (names := [Path(*route) for route in find_files(path, run.kind.suffixes)]):
+        raise HiergraphError(f"{path} has no {', '.join(sorted(run.kind.suffixes))} files.")
+    return [(path / name, name) for name in names]

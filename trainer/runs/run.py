@@ -1,40 +1,31 @@
-"""A run folder's layout, for writing and reading. docs/format.md describes it."""
+"""A trained run: its model, and data prepared as its own was."""
 
-import io
-import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import cached_property
+import shlex
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
-import safetensors.torch
-import torch
-from safetensors import safe_open
-from torch import Tensor
+from torch import nn
+from torch_geometric.data import Batch
 
 from hiergraph.pipeline.errors import HiergraphError, reading
-from hiergraph.pipeline.scaling import Scaling
-from hiergraph.pipeline.settings import differences
-from hiergraph.pipeline.store.digests import digest_array, digest_json
-from hiergraph.pipeline.store.layout import FORMAT_VERSION, Record, Store, check_format
-from hiergraph.pipeline.store.locks import file_lock
-from hiergraph.trainer.data.loader import ShardLoader
-from hiergraph.trainer.engine.settings import TrainSettings
-from hiergraph.trainer.nn import build_model
-from hiergraph.trainer.nn.classifier import Classifier
+from hiergraph.pipeline.store.layout import Record, Store
+from hiergraph.trainer.data.batches import Batcher
+from hiergraph.trainer.data.loader import ShardLoader, StoreLike, open_store
+from hiergraph.trainer.data.options import Scale, make_batcher, scale_of
+from hiergraph.trainer.data.preparation import build_differences, check_prepared
+from hiergraph.trainer.engine.config import Config
+from hiergraph.trainer.engine.kinds import KINDS
+from hiergraph.trainer.engine.learner import make_loader
+from hiergraph.trainer.engine.tasks import task_of
+from hiergraph.trainer.engine.weights import build_model, load_weights
+from hiergraph.trainer.runs.folder import CARD, WEIGHTS, RunFolder
+from hiergraph.trainer.runs.overlap import Seen, samples_digest, trains_on_the_same
 
 SHIPPED = Path(__file__).parent / "shipped"
-CARD, METRICS, WEIGHTS = "run.json", "metrics.jsonl", "best.safetensors"
-SEEN, CHECKPOINT, EVENTS, LOCK = (
-    "seen.safetensors",
-    "checkpoint.pt",
-    "tensorboard",
-    ".hiergraph-lock",
-)
 
 
 class Run:
@@ -42,36 +33,104 @@ class Run:
 
     def __init__(self, run: str | os.PathLike[str]) -> None:
         shipped = sorted(path.parent.name for path in SHIPPED.glob(f"*/{CARD}"))
-        self.folder = SHIPPED / run if str(run) in shipped and not Path(run).is_dir() else Path(run)
-        self.name = self.folder.resolve().name
+        self.address, self.files = os.fspath(run), RunFolder(run)
+        if self.address in shipped and not self.files.holds_a_run():
+            self.files = RunFolder(SHIPPED / run)
+        self.folder, self.name = self.files.path, self.files.path.resolve().name
         if not (self.folder / CARD).is_file():
             raise HiergraphError(
                 f"{run} is not a run folder: it has no {CARD}. Give the --out of "
                 f"`hiergraph train`, or a shipped model: {', '.join(shipped)}."
             )
-        self.card = _read_card(self.folder)
+        self.card = self.files.card()
         with reading(self.folder / CARD):
-            self.settings = TrainSettings(**self.card["settings"])
+            self.config = Config.of_card(self.card)
             self.data: Record = self.card["data"]
             self.classes: list[str] = self.data["classes"]
+            self.kind, self.task = KINDS[self.data["kind"]], task_of(self.data)
+
+    def __fspath__(self) -> str:
+        return self.address
 
     @cached_property
-    def model(self) -> Classifier:
-        """The network with its best weights, on the CPU and in evaluation mode."""
-        path = self.folder / WEIGHTS
-        if not path.is_file():
-            raise HiergraphError(f"{path} is missing. Run `hiergraph train` again to make it.")
-        with reading(path), safe_open(path, "pt") as file:
-            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            if json.loads(file.metadata()["hiergraph"]) != _metadata(self.card, weights):
-                raise ValueError(f"it is damaged, or belongs to another run than {CARD}")
-            model = build_model(self.card["settings"]["model"], self.card["arguments"])
-            model.load_state_dict(weights)
+    def model(self) -> nn.Module:
+        """The network with its best weights, on the CPU and in evaluation mode.
+
+        It refuses a batch that says it was prepared in another way than the run's.
+        """
+        weights, model = self.files.weights(self.card), build_model(self.config)
+        with reading(self.folder / WEIGHTS):
+            load_weights(model, weights)
+        model.register_forward_pre_hook(partial(_check_input, self.batcher))
         return model.eval()
 
+    @cached_property
+    def encoder(self) -> Any:
+        return self.kind.encoder_like(self.data)
+
+    @cached_property
+    def batcher(self) -> Batcher:
+        config = self.config
+        return make_batcher(
+            self.data, self.name, config.adj or "", config.columns, True, config.points or 0
+        )
+
     @property
-    def scaling(self) -> Scaling | bool:
-        return Scaling(**self.data["scaling"]) if "scaling" in self.data else False
+    def scaling(self) -> Scale:
+        return scale_of(self.data)
+
+    def transform(self, sample: Any) -> Batch:
+        """A path, an image or an array of points to a batch of one, as `predict` makes it."""
+        is_path = isinstance(sample, str | os.PathLike)
+        return self.batch([self.encoder.encode(Path(sample).expanduser() if is_path else sample)])
+
+    def batch(self, encoded: list[Any]) -> Batch:
+        return self.batcher([(self.encoder.pack(encoded)[0], np.arange(len(encoded)))])
+
+    def loader(
+        self, store: StoreLike, split: str = "test", *, allow_mismatch: bool = False
+    ) -> ShardLoader:
+        """A whole split of any store, scaled and numbered as this run's data was."""
+        self.mismatch(store := open_store(store), allow_mismatch)
+        return self.unchecked_loader(store, split, self.classes)
+
+    def unchecked_loader(self, store: Store, split: str, classes: list[str]) -> ShardLoader:
+        options = {"classes": classes, "rank": 0, "world_size": 1}
+        loader = make_loader(store, split, self.config, self.data, **options)
+        loader.batcher = replace(loader.batcher, prepared=self.batcher.prepared)
+        return loader
+
+    def mismatch(self, store: Store, allowed: bool = False, any_classes: bool = False) -> list[str]:
+        """How a store differs from what the model can be scored on. Any is an error by default."""
+        for key, ours, theirs in (
+            ("takes", self.data["kind"], store.kind),
+            ("labels", self.task.name, task_of(store.manifest).name),
+        ):
+            if ours != theirs:
+                raise HiergraphError(f"{self.name} {key} {ours}, but {store} holds {theirs}.")
+        if (unknown := sorted(set(store.classes) - set(self.classes))) and not any_classes:
+            raise HiergraphError(
+                f"{store} has classes that {self.name} does not know: {', '.join(unknown[:10])}. "
+                "Use a store of the data that it was trained on."
+            )
+        found = build_differences(self.data, store.manifest)
+        if self._is_rebuilt(store):
+            found.append("it has been rebuilt from other data since the run trained on it")
+        if found and not allowed:
+            raise HiergraphError(
+                f"{store} does not match {self.name}: {'; '.join(found)}. Build a store that does "
+                f"with `hiergraph {self.kind.command} SOURCE --out NEW.zarr --like "
+                f"{shlex.quote(self.address)}`, or pass --allow-mismatch."
+            )
+        return found
+
+    def _is_rebuilt(self, store: Store) -> bool:
+        then = self.card["store"]
+        if then["address"] != str(store) or then["digest"] == store.digest:
+            return False
+        if "samples" in then:
+            return then["samples"] != samples_digest(store)
+        return not trains_on_the_same(self.seen(), store)
 
     def store(self) -> Store:
         """The store that the run trained on."""
@@ -81,124 +140,12 @@ class Run:
         return Store(address)
 
     def history(self) -> list[Record]:
-        with reading(self.folder / METRICS):
-            return [json.loads(line) for line in (self.folder / METRICS).read_text().splitlines()]
+        return self.files.history()
 
-    def seen(self) -> dict[str, np.ndarray]:
-        with reading(self.folder / SEEN):
-            return safetensors.numpy.load_file(self.folder / SEEN)
-
-    def loader(self, store: Store, split: str) -> ShardLoader:
-        """A whole split of any store, prepared as this run's data was."""
-        return make_loader(store, split, self.settings, scale=self.scaling, rank=0, world_size=1)
+    def seen(self) -> Seen:
+        return self.files.seen()
 
 
-def make_loader(store: Store, split: str, settings: TrainSettings, **options: Any) -> ShardLoader:
-    for name in ("adj", "columns", "points", "batch_size", "seed"):
-        if (value := getattr(settings, name)) is not None:
-            options[name] = value
-    return ShardLoader(store, split, **options)
-
-
-def _read_card(folder: Path) -> Record:
-    with reading(folder / CARD):
-        card = json.loads((folder / CARD).read_text(encoding="utf-8"))
-        version = int(card["format_version"])
-    check_format(version, folder)
-    return card
-
-
-def _metadata(card: Record, weights: dict[str, Tensor]) -> Record:
-    """What makes the weights usable alone, and shows whether they are whole."""
-    digest = digest_json({name: digest_array(tensor.numpy()) for name, tensor in weights.items()})
-    return {key: card[key] for key in ("settings", "arguments", "data")} | {"digest": digest}
-
-
-class RunWriter:
-    """What only the holder of a run's lock may do."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-
-    def begin(self, card: Record, overwrite: bool) -> Record | None:
-        """Start afresh, or return the card of the same run to carry on with."""
-        card = json.loads(json.dumps({"format_version": FORMAT_VERSION, **card}))
-        if (self.folder / CARD).exists() and not overwrite:
-            previous = _read_card(self.folder)
-            if changes := differences(_identity(previous), _identity(card)):
-                raise HiergraphError(
-                    f"{self.folder} holds a different run: {'; '.join(changes)}. "
-                    "Choose another --out, or pass --overwrite to replace it."
-                )
-            self.write_card({**previous, "store": card["store"]})
-            return previous
-        stale = [self.folder / name for name in (CARD, CHECKPOINT, WEIGHTS, METRICS, SEEN)]
-        for path in (*stale, *self.folder.glob(f"{EVENTS}/events.out.tfevents.*")):
-            path.unlink(missing_ok=True)
-        self.write_card(card)
-        return None
-
-    def write_card(self, card: Record) -> None:
-        self.card = card
-        self._write(CARD, json.dumps(card, indent=1, ensure_ascii=False).encode())
-
-    def write_seen(self, seen: dict[str, np.ndarray]) -> None:
-        self._write(SEEN, safetensors.numpy.save(seen))
-
-    def checkpoint(self) -> Record | None:
-        if not (self.folder / CHECKPOINT).exists():
-            return None
-        with reading(self.folder / CHECKPOINT):
-            return torch.load(self.folder / CHECKPOINT, map_location="cpu", weights_only=True)
-
-    def save(self, checkpoint: Record) -> None:
-        """The checkpoint alone commits an epoch. The other files are copies of what it holds."""
-        buffer = io.BytesIO()
-        torch.save(checkpoint, buffer)
-        self._write(CHECKPOINT, buffer.getvalue())
-        metadata = {"hiergraph": json.dumps(_metadata(self.card, checkpoint["best"]))}
-        self._write(WEIGHTS, safetensors.torch.save(checkpoint["best"], metadata))
-        self._write(
-            METRICS, "".join(json.dumps(row) + "\n" for row in checkpoint["history"]).encode()
-        )
-
-    def finish(self, best_epoch: int) -> None:
-        self.write_card({**self.card, "finished": True, "best_epoch": best_epoch})
-        (self.folder / CHECKPOINT).unlink()
-
-    def _write(self, name: str, content: bytes) -> None:
-        partial = self.folder / f"{name}.partial"
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(self.folder / name)
-
-
-def _identity(card: Record) -> Record:
-    """What must stay the same for a run to be resumed."""
-    return {
-        **card["settings"],
-        "the store's digest": card["store"]["digest"],
-        "ranks": card["ranks"],
-    }
-
-
-@contextmanager
-def open_run_for_writing(folder: Path) -> Iterator[RunWriter]:
-    """Lock a run folder, or one that is still empty. Anything else is refused."""
-    if folder.is_file() or (folder.is_dir() and not _is_ours_or_empty(folder)):
-        raise HiergraphError(
-            f"{folder} already exists and is not a hiergraph run, so it is left alone. "
-            "Choose a new or empty folder for --out."
-        )
-    with file_lock(folder / LOCK, folder):
-        yield RunWriter(folder)
-
-
-def _is_ours_or_empty(folder: Path) -> bool:
-    names = {path.name for path in folder.iterdir()} - {".DS_Store"}
-    with suppress(OSError, ValueError, TypeError):
-        if "hiergraph" in dict(json.loads((folder / CARD).read_bytes())).get("versions", ()):
-            return True
-    return not names or LOCK in names
+def _check_input(batcher: Batcher, _: nn.Module, inputs: tuple[Any, ...]) -> None:
+    for data in inputs[:1]:
+        check_prepared(batcher, data)

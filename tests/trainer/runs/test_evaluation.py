@@ -1,45 +1,97 @@
+import csv
 import json
 import os
 import shutil
 
 import numpy as np
 import pytest
+import torch
 import trimesh
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 from scipy.special import softmax
-from scipy.stats import binomtest
 from skimage.data import chelsea
-from sklearn import metrics
 
-from hiergraph.pipeline import HiergraphError, PointSettings, Store, build_graphs, build_points
-from hiergraph.trainer import Run, evaluate, predict
-from hiergraph.trainer.engine.metrics import score
+from hiergraph.pipeline import (
+    GraphSettings,
+    HiergraphError,
+    PointSettings,
+    Store,
+    build_graphs,
+    build_points,
+)
+from hiergraph.trainer import Run, ShardLoader, ToHierarchy, TrainSettings, evaluate, predict, train
 from hiergraph.trainer.runs.evaluation import apply_run
-from tests.generated import COLOURS, picture, write_pictures
+from tests.generated import COLOURS, picture, solid, write_pictures
 from tests.support import IN_PROCESS, ROOT
 
 
-@pytest.mark.filterwarnings("ignore:y_pred contains classes", "ignore:A single label")
-@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=1))
-def test_metrics_are_scikit_learns(pairs):
-    labels, predicted = np.array(pairs).T
-    ours = score(labels, predicted, list("abcd"))
-    precision, _, f1, _ = metrics.precision_recall_fscore_support(
-        labels, predicted, average="macro", zero_division=0
-    )
-    assert (ours["macro_precision"], ours["macro_f1"]) == pytest.approx((precision, f1))
-    assert ours["accuracy"] == pytest.approx(metrics.accuracy_score(labels, predicted))
-    assert ours["mean_class_accuracy"] == pytest.approx(
-        metrics.balanced_accuracy_score(labels, predicted)
-    )
-    assert (
-        ours["confusion_matrix"]
-        == metrics.confusion_matrix(labels, predicted, labels=range(4)).tolist()
-    )
-    interval = binomtest(sum(labels == predicted), len(pairs)).proportion_ci(method="wilson")
-    assert ours["accuracy_interval"] == pytest.approx(interval, abs=1e-9)
+def test_unrelated_shapes_may_share_names(cloud_run, meshes, tmp_path):
+    others = shutil.copytree(meshes, tmp_path / "others")
+    for number, path in enumerate(sorted(others.rglob("*.off"))):
+        solid(path.parts[-3], 100 + number).export(path)
+    pooled = build_points(others, tmp_path / "store", PointSettings(64), IN_PROCESS, "stratified")
+    assert evaluate(cloud_run, pooled)["samples"] == 12
+
+
+def test_training_images_are_known_in_any_format(graph_run, pictures, tmp_path):
+    for number, path in enumerate(sorted(pictures.rglob("*.png"), reverse=True)):
+        (folder := tmp_path / "resaved" / path.parent.name).mkdir(parents=True, exist_ok=True)
+        Image.open(path).save(folder / f"{number:03d}.bmp")
+    store = build_graphs(tmp_path / "resaved", tmp_path / "store", options=IN_PROCESS)
+    with pytest.raises(HiergraphError, match="were used in training"):
+        evaluate(graph_run, store)
+
+
+def test_a_store_of_another_size_is_refused_with_a_command(graph_run, pictures, tmp_path, cli):
+    store = build_graphs(pictures, tmp_path / "large", GraphSettings(size=48, views=1), IN_PROCESS)
+    with pytest.raises(HiergraphError, match="48 x 48, not 32 x 32"):
+        Run(graph_run).loader(store, "test")
+    message = cli("evaluate", graph_run, store, fails=True)
+    assert "48 x 48" in cli("evaluate", graph_run, store, "--allow-mismatch", "--json")["mismatch"][0]
+    assert "MISMATCH" in cli("evaluate", graph_run, store, "--allow-mismatch")
+
+    places = {"SOURCE": pictures, "NEW.zarr": tmp_path / "new"}
+    cli(*(places.get(word, word) for word in message.split("`")[1].split()[1:]))
+    assert "mismatch" not in evaluate(graph_run, tmp_path / "new")
+
+
+def test_a_store_that_was_rebuilt_from_other_data_is_refused(tmp_path):
+    def build(seed, views):
+        shutil.rmtree(tmp_path / "store", ignore_errors=True)
+        source = write_pictures(tmp_path / str(seed), 10, seed)
+        return build_graphs(source, tmp_path / "store", GraphSettings(views=views), IN_PROCESS)
+
+    train(build(1, 1), tmp_path / "run", TrainSettings(epochs=1, depth=0))
+    assert "mismatch" not in evaluate(tmp_path / "run", build(1, 2))
+    with pytest.raises(HiergraphError, match="rebuilt from other data"):
+        evaluate(tmp_path / "run", build(2, 1))
+
+
+def test_python_gives_what_predict_gives(graph_run, tmp_path):
+    image, run = Image.fromarray(picture(5, COLOURS["green"], (90, 120))), Run(graph_run)
+    image.getexif()[0x0112] = 6  # turned a quarter
+    image.save(path := tmp_path / "turned.png", exif=image.getexif())
+    (result,) = predict(graph_run, str(path))
+    upright = np.rot90(np.asarray(image), -1)
+    for sample in (path, str(path), Image.open(path), upright, upright.transpose(2, 0, 1)):
+        probabilities = run.model(run.transform(sample))[0].softmax(0).tolist()
+        assert probabilities == pytest.approx(list(result["probabilities"].values()), abs=1e-6)
+    with pytest.raises(HiergraphError, match=r"run\.transform"):
+        run.model(ToHierarchy()(image))
+
+
+def test_each_samples_prediction_and_embedding(graph_run, graph_store, tmp_path, cli):
+    cli("evaluate", graph_run, graph_store, "--predictions", tmp_path / "each.csv")
+    cli("embed", graph_run, graph_store, "--out", tmp_path / "each.npz")
+    rows = list(csv.DictReader((tmp_path / "each.csv").read_text("utf-8-sig").splitlines()))
+    arrays, classes = np.load(tmp_path / "each.npz"), graph_store.classes
+    assert [row["name"] for row in rows] == graph_store.column("test", "name").tolist()
+    assert [row["name"] for row in rows] == arrays["names"].tolist()
+    assert [row["label"] for row in rows] == [classes[label] for label in arrays["labels"]]
+    assert all(row["name"].startswith(row["label"]) for row in rows)
+    from_head = Run(graph_run).model.head(torch.from_numpy(arrays["embeddings"])).softmax(1)
+    written = [[float(row[f"p_{name}"]) for name in classes] for row in rows]
+    np.testing.assert_allclose(written, from_head.detach(), atol=1e-5)
 
 
 def test_training_shapes_are_never_scored_as_test(cloud_run, meshes, tmp_path):
@@ -59,7 +111,12 @@ def test_training_shapes_are_never_scored_as_test(cloud_run, meshes, tmp_path):
 def test_classes_are_matched_by_name(graph_run, tmp_path):
     source = write_pictures(tmp_path / "new", 14, seed=1)
     shutil.rmtree(source / "blue")
-    result = evaluate(graph_run, build_graphs(source, tmp_path / "subset", options=IN_PROCESS))
+    subset, run = build_graphs(source, tmp_path / "subset", options=IN_PROCESS), Run(graph_run)
+    (batch,) = run.loader(tmp_path / "subset", "test")
+    assert run.model(batch).argmax(1).tolist() == batch.y.tolist() == [1, 1, 2, 2]
+    with pytest.raises(HiergraphError, match=r"scaling.*run\.loader"):
+        run.model(next(iter(ShardLoader(subset, "test"))))
+    result = evaluate(graph_run, subset)
     assert (result["accuracy"], result["per_class"]["blue"]["samples"]) == (1, 0)
     (source / "red").rename(source / "pink")
     with pytest.raises(HiergraphError, match="does not know: pink"):
@@ -76,7 +133,7 @@ def test_bad_weights_are_never_a_random_model(graph_run, cloud_run, graph_store,
         "cut": lambda: os.truncate(weights, len(content) - 9),
         "flipped": lambda: weights.write_bytes(content[:-1] + bytes([content[-1] ^ 1])),
         "another run's": lambda: shutil.copy(cloud_run / weights.name, weights),
-        "newer": lambda: (run / "run.json").write_text(json.dumps(card | {"format_version": 2})),
+        "newer": lambda: (run / "run.json").write_text(json.dumps(card | {"format_version": 3})),
     }[fault]()
     with pytest.raises(HiergraphError, match="Upgrade" if fault == "newer" else weights.name):
         evaluate(run, graph_store)

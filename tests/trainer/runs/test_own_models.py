@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+import torch
+
+from hiergraph.pipeline import HiergraphError
+from hiergraph.trainer import Run, TrainSettings, embed, evaluate, register_model, train
+from tests.stock_models import Tempered
+from tests.support import train_until_second_epoch
+
+
+def test_a_stock_model_trains_resumes_and_embeds_unchanged(graph_store, tmp_path):
+    settings = TrainSettings("untidy", epochs=4, batch_size=8)
+    train(graph_store, tmp_path / "whole", settings)
+    train_until_second_epoch(graph_store, tmp_path / "broken", settings)
+    train(graph_store, tmp_path / "broken", settings)
+    whole, resumed = (Run(tmp_path / name).model for name in ("whole", "broken"))
+    assert torch.equal(whole.twice.weight, resumed.again.weight)
+    assert evaluate(tmp_path / "whole", graph_store)["accuracy"] > 0.9
+
+    embeddings = torch.from_numpy(embed(tmp_path / "whole", graph_store)["embeddings"])
+    logits = torch.cat([whole(batch) for batch in Run(tmp_path / "whole").loader(graph_store)])
+    torch.testing.assert_close(whole.classifier(embeddings), logits)
+
+
+def test_scores_come_from_forward(graph_store, tmp_path):
+    train(graph_store, tmp_path, TrainSettings("tempered", epochs=4, batch_size=8))
+    assert evaluate(tmp_path, graph_store)["accuracy"] > 0.9
+    (batch,) = Run(tmp_path).loader(graph_store, "val")
+    expected = Run(tmp_path).model.embed(batch)
+    np.testing.assert_allclose(embed(tmp_path, graph_store, "val")["embeddings"], expected)
+
+
+def test_wrong_logits_name_the_model(graph_store, tmp_path):
+    with pytest.raises(HiergraphError, match=r"'unpooled' returned \(\d+, 3\).*sample.*\(36, 3\)"):
+        train(graph_store, tmp_path, TrainSettings("unpooled"))
+
+
+def test_a_run_does_not_resume_with_changed_code(graph_store, tmp_path):
+    def register(gain):
+        @register_model("changing")
+        class Changing(Tempered):
+            def forward(self, batch):
+                return gain * super().forward(batch)
+
+    settings = TrainSettings("changing", epochs=2)
+    register(1)
+    train_until_second_epoch(graph_store, tmp_path, settings)
+    register(2)
+    with pytest.raises(HiergraphError, match="the code of the model 'changing' was"):
+        train(graph_store, tmp_path, settings)
+    register(1)
+    train(graph_store, tmp_path, settings)
+    assert len(Run(tmp_path).history()) == 2

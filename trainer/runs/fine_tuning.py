@@ -1,0 +1,41 @@
+"""`train --init`: what a run takes over from the one that it starts from."""
+
+from hiergraph.pipeline.errors import HiergraphError
+from hiergraph.pipeline.messages import say
+from hiergraph.pipeline.store.layout import Record
+from hiergraph.trainer.engine.learner import Learner
+from hiergraph.trainer.engine.weights import build_model, copy_weights, load_weights
+from hiergraph.trainer.runs.run import Run
+
+
+def inherit_data(parent: Run, data: Record) -> Record:
+    """The weights make sense only on features that are scaled as they were."""
+    return data | {
+        key: parent.data[key] for key in ("scaling", "typical_size") if key in parent.data
+    }
+
+
+def inherit_weights(parent: Run, learner: Learner) -> None:
+    """Other classes get a new head: the tensors whose shapes depend on the number of classes."""
+    inherited, own = copy_weights(parent.model), copy_weights(learner.model)
+    new: set[str] = set()
+    if parent.task.name != learner.task.name:
+        new = {
+            name
+            for name in own
+            if name not in inherited or own[name].shape != inherited[name].shape
+        }
+    if parent.classes != learner.classes or parent.task.name != learner.task.name:
+        wider = build_model(learner.config, learner.training, classes=len(learner.classes) + 1)
+        new |= {
+            name for name, tensor in copy_weights(wider).items() if tensor.shape != own[name].shape
+        }
+        say(f"The classes differ from {parent.name}'s, so the head is new.")
+    for name in own.keys() - new:
+        if name not in inherited or inherited[name].shape != own[name].shape:
+            raise HiergraphError(
+                f"{parent.name} has no weights of the shape of {name}. With --init, keep the "
+                "model's size and --columns as they were."
+            )
+        own[name] = inherited[name]
+    load_weights(learner.model, own)

@@ -1,0 +1,142 @@
+"""Runs side by side: means over seeds and folds, and whether a gap may be chance."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from statistics import mean, stdev
+
+from hiergraph.pipeline.errors import HiergraphError
+from hiergraph.pipeline.store.digests import digest_json
+from hiergraph.pipeline.store.layout import Record
+from hiergraph.trainer.data.loader import StoreLike, open_store
+from hiergraph.trainer.engine.config import FIELDS
+from hiergraph.trainer.engine.devices import choose_device
+from hiergraph.trainer.engine.inference import Outcome
+from hiergraph.trainer.engine.presets import FROM_THE_DATA
+from hiergraph.trainer.engine.tasks import Task
+from hiergraph.trainer.runs.chance import may_be_chance
+from hiergraph.trainer.runs.evaluation import apply_run
+from hiergraph.trainer.runs.folder import CARD
+from hiergraph.trainer.runs.run import Run
+
+Scored = tuple[Run, Outcome | None]
+
+
+def table(
+    runs: Iterable[str | os.PathLike[str]] | str | os.PathLike[str],
+    split: str = "test",
+    device: str | None = None,
+    *,
+    store: StoreLike | None = None,
+    allow_mismatch: bool = False,
+) -> list[Record]:
+    """The rows of `table --json`, for runs and folders of runs. Scores are on their own stores."""
+    given = [runs] if isinstance(runs, str | os.PathLike) else runs
+    found = {run.folder.resolve(): run for address in given for run in _runs_at(address)}
+    target, scored = choose_device(device), {}
+    for run in found.values():
+        outcome = None
+        if run.card.get("finished"):
+            outcome = apply_run(
+                run, open_store(store) if store else run.store(), split, target, 0, allow_mismatch
+            )
+        scored[run.address] = run, outcome
+    return compare(scored)
+
+
+def _runs_at(address: str | os.PathLike[str]) -> list[Run]:
+    path = Path(address).expanduser()
+    if not path.is_dir() or (path / CARD).is_file():
+        return [Run(address)]
+    if not (cards := sorted(path.rglob(CARD))):
+        raise HiergraphError(f"{address} holds no runs. Give the --out of `train` or `sweep`.")
+    return [Run(card.parent) for card in cards]
+
+
+def compare(runs: Mapping[str, Scored]) -> list[Record]:
+    """A row for each group of runs that differ only in seed or fold."""
+    opened = [run for run, _ in runs.values()]
+    if len({run.task.name for run in opened}) > 1:
+        raise HiergraphError("Runs on region labels and on whole samples need separate tables.")
+    rules = {run.config.select_by.removeprefix("val_") for run in opened}
+    score = rules.pop() if len(rules) == 1 and rules != {"loss"} else opened[0].task.headline
+
+    groups: dict[str, tuple[Record, list[str]]] = {}
+    for name, settings in zip(runs, _differing_settings(opened), strict=True):
+        groups.setdefault(digest_json(settings), (settings, []))[1].append(name)
+    rows, finished = [], []
+    for settings, names in groups.values():
+        done = [
+            (run, o) for run, o in map(runs.__getitem__, names) if o and run.card.get("finished")
+        ]
+        counts = {"runs": len(done), "unfinished": len(names) - len(done), "names": names}
+        rows.append({"settings": settings, **counts, **_summary(done, opened[0].task, score)})
+        finished.append(done)
+
+    ranked = [place for place, done in enumerate(finished) if done]
+    best = max(ranked, key=lambda place: rows[place]["validation"], default=None)
+    for place, row in enumerate(rows):
+        row |= {"best": place == best, "margin": None, "p_value": None, "test": None}
+        ours, theirs = (rows[at][f"{score}_mean"] for at in (place, best or 0))
+        if place != best and None not in (ours, theirs):
+            row["margin"] = ours - theirs
+            row["p_value"], row["test"] = may_be_chance(finished[place], finished[best or 0], score)
+    return rows
+
+
+def _summary(done: list[tuple[Run, Outcome]], task: Task, score: str) -> Record:
+    metrics, histories = [outcome.metrics() for _, outcome in done], [r.history() for r, _ in done]
+    row: Record = {"score": score}
+    for name in (*task.scores, "macro_precision"):
+        values = [scores[name] for scores in metrics if scores[name] is not None]
+        row[f"{name}_mean"] = mean(values) if values else None
+        row[f"{name}_std"] = stdev(values) if len(values) > 1 else None
+    kept = [
+        rows[run.card["best_epoch"] - 1] for (run, _), rows in zip(done, histories, strict=True)
+    ]
+    minutes = [sum(epoch["train_cpu_seconds"] for epoch in rows) / 60 for rows in histories]
+    return row | {
+        "validation": mean(epoch[f"val_{score}"] for epoch in kept) if done else None,
+        "parameters": metrics[0]["parameters"] if done else None,
+        "core_minutes": mean(minutes) if done else None,
+        "mismatch": sorted({words for _, outcome in done for words in outcome.mismatch}),
+    }
+
+
+def _differing_settings(runs: list[Run]) -> list[Record]:
+    """A setting that only some runs have, all alike, follows from their model and is left out."""
+    store_names: dict[str, str] = {}
+    settings = [_settings(run, store_names) for run in runs]
+    values = defaultdict(set)
+    for own in settings:
+        for key, value in own.items():
+            values[key].add(digest_json(value))
+    differing = [key for key, found in values.items() if len(found) > 1]
+    return [{key: own.get(key) for key in differing} for own in settings]
+
+
+def _settings(run: Run, store_names: dict[str, str]) -> Record:
+    """All that decides a run but its seed and fold. Stores of the same samples share one name."""
+    card, built = run.card, dict(run.data["settings"])
+    settings = {
+        key: value
+        for key, value in run.config.flat().items()
+        if key in FIELDS or key in card.get("given", ()) or not isinstance(value, list)
+        if key not in ("seed", *FROM_THE_DATA)
+    }
+    built["folds"] = str(built.pop("fold", None) or "").partition("/")[2] or None
+    settings |= {f"store.{key}" if key in settings else key: value for key, value in built.items()}
+    samples, address = (
+        card["store"].get("samples", card["store"]["digest"]),
+        card["store"]["address"],
+    )
+    settings["store"] = store_names.setdefault(samples, _short(address or run.name))
+    code = card.get("code", {}) | {
+        f"the code of {k}": v for k, v in run.data.get("plugins", {}).items()
+    }
+    return settings | {key: digest[:8] for key, digest in code.items()}
+
+
+def _short(address: str) -> str:
+    return address.removeprefix(f"{Path.cwd()}{os.sep}")
