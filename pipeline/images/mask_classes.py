@@ -37,6 +37,8 @@ def find_classes(
     found = sorted({value for mask in seen for value in _values_of(mask, coding)})
     given = _given_values(lines, coding) if lines else None
     words = [word for word in ignore or () if word.lower() != "none"]
+    if coding == "colour" and len(words) == 3 and all(map(str.isdecimal, words)):
+        words = [" ".join(words)]  # R,G,B
     ignored = {value for word in words if (value := _parse(word, coding)) is not None}
     notices = []
     if coding == "number":

@@ -35,12 +35,14 @@ def fit_ranges(windows: Sequence[np.ndarray], bands: int, is_float: bool) -> lis
         for band in range(bands)
     ]
     joint = min(low for low, _ in own), max(high for _, high in own)
-    wide = [bounds for bounds in own if 4 * (bounds[1] - bounds[0]) >= joint[1] - joint[0]] or own
+    wide = [bounds for bounds in own if _fills_a_quarter(bounds, joint)] or own
     shared = min(low for low, _ in wide), max(high for _, high in wide)
-    is_shared = [
-        4 * (high - low) >= shared[1] - shared[0] and (low, high) in wide for low, high in own
-    ]
-    return [_rounded(*(shared if s else b), is_float) for s, b in zip(is_shared, own, strict=True)]
+    chosen = (shared if b in wide and _fills_a_quarter(b, shared) else b for b in own)
+    return [_rounded(low, high, is_float) for low, high in chosen]
+
+
+def _fills_a_quarter(part: tuple[float, float], whole: tuple[float, float]) -> bool:
+    return 4 * (part[1] - part[0]) >= whole[1] - whole[0]
 
 
 def usual_range(values: np.ndarray) -> Range:
@@ -92,11 +94,14 @@ def _without_marks(values: np.ndarray) -> np.ndarray:
 
 
 def _rounded(low: float, high: float, is_float: bool) -> Range:
-    """A customary range if the values fill most of it, so that a deep copy of 8-bit images gives
-    those images again. Otherwise the values' own."""
+    """A customary range if the values fill enough of it, or else their own.
+
+    A deep copy of 8-bit images then gives those images again.
+    """
     customary = [[0, 1], [-1, 1]] if is_float else []
     for bottom, top in [*customary, *([0, 2**bits] for bits in range(8, 17))]:
         holds = bottom <= low and (high <= top if top == 1 else high < top)
-        if holds and 3 * (high - low) >= 2 * (top - bottom):
+        least_share = 1 / 4 if (bottom, top) in ((0, 1), (0, 256)) else 1 / 2  # as 8-bit files are
+        if holds and high - low >= least_share * (top - bottom):
             return [bottom, top]
     return [low, high if is_float and high > low else high + 1]
