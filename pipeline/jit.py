@@ -19,7 +19,7 @@ if sys.platform == "darwin" and "NUMBA_THREADING_LAYER" not in os.environ:
 
 
 def processor_has(feature: str) -> bool:
-    """By LLVM's name, such as "avx512f". Asking LLVM directly fails on some ARM systems."""
+    """By LLVM's name, such as "avx512f". False where LLVM cannot list the features."""
     return f"+{feature}" in get_host_cpu_features().split(",")
 
 
@@ -30,10 +30,10 @@ class _Helper(CPUDispatcher):
 
 
 def _compiler(**options: Any) -> Callable[[Function], Function]:
-    jit = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
 
     def compile_(function: Function) -> Function:
-        dispatcher = jit(function)
+        dispatcher = numba.njit(**options)(function)
         if dispatcher is not function:  # as it is under NUMBA_DISABLE_JIT
             keep_compiled(dispatcher)
             if options.get("no_cpython_wrapper"):

@@ -9,7 +9,7 @@ import numpy as np
 
 # Wider than what is read, so that a message can name a cell such as (1.5).
 _NUMERIC = re.compile(
-    r"[-+(\N{MINUS SIGN}]?(?:[.,]?\d[\d.,' \xa0\u202f]*(?<!,)(?:e[-+]?\d+)?[-)]?|nan|inf)",
+    r"[-+(\N{MINUS SIGN}]?(?:\.?\d[\d.,' \xa0\u202f]*(?<!,)(?:e[-+]?\d+)?[-)]?|nan|inf)",
     re.IGNORECASE,
 )
 _THOUSANDS = {
@@ -45,11 +45,9 @@ class Cells:
             if len(row) != width and (count := count_numbers(row)) != usual:
                 raise ValueError(f"line {line} has {count} numbers, where others have {usual}")
             table[at, : len(row)] = row[:width]
+        while not any(table[:, -1]):  # each line ends in a delimiter
+            table = table[:, :-1]
         return cls(table, list(rows))
-
-    @property
-    def last_numeric(self) -> int:
-        return max(filter(self.is_numeric, range(self.width)), default=-1)
 
     def is_numeric(self, column: int) -> bool:
         cells = self.sample[:, column]

@@ -67,7 +67,7 @@ def _parse_header(header: bytes) -> tuple[str, list[_Element]]:
     def type_of(name: str) -> np.dtype:
         if name not in _OLD_TYPES and not re.fullmatch(r"u?int(8|16|32|64)|float(16|32|64)", name):
             raise ValueError(f"its header has the unknown type {name!r}")
-        return np.dtype(_OLD_TYPES.get(name, name)).newbyteorder(_BYTE_ORDERS[encoding])
+        return np.dtype(_BYTE_ORDERS[encoding] + np.dtype(_OLD_TYPES.get(name, name)).str[1:])
 
     for line in header.splitlines():
         match words := line.decode(errors="replace").lower().split():

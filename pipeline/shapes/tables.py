@@ -35,11 +35,10 @@ def parse_table(content: bytes) -> Shape:
     named = find_columns(names)
     if not named.positions:
         return _from_unnamed(cells, names)
-    if max(max(columns, default=0) for columns in named) >= cells.width:
-        raise ValueError(
-            f"its header names {len(names)} columns, but its points have {cells.width}"
-        )
-    normals, colours = (cells.numbers(c, strict=False) if c else None for c in named[1:])
+    normals, colours = (
+        cells.numbers(columns, strict=False) if columns and max(columns) < cells.width else None
+        for columns in named[1:]
+    )
     return Shape(cells.numbers(named.positions), None, normals, colours)
 
 
@@ -47,7 +46,11 @@ def _split(line: str, delimiter: str | None) -> list[str]:
     if delimiter is None:
         return ["".join(groups) for groups in _WORD.findall(line)]
     cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    return [cell.strip() for cell in cells]
+    return _stripped(cells)
+
+
+def _stripped(cells: list[str]) -> list[str]:
+    return [cell.strip().strip("'") for cell in cells]
 
 
 def _row(line: str, delimiter: str | None) -> list[str]:
@@ -62,10 +65,16 @@ def _typical_row(head: list[str]) -> tuple[str | None, list[str]]:
     for delimiter in (";", "|", "\t", None, ","):  # a comma may be within a number, so it is last
         rows = [_row(line, delimiter) for line in head]
         found[delimiter] = [row for row in rows if count_numbers(row) >= 3]
+    if _numeric_share(found[","]) > _numeric_share(found[None]):
+        del found[None]
     best = max(found, key=lambda delimiter: len(found[delimiter]))
     if not found[best]:
         raise ValueError("it has no line of three or more numbers")
     return best, found[best][0]
+
+
+def _numeric_share(rows: list[list[str]]) -> float:
+    return sum(count_numbers(row) / sum(map(bool, row)) for row in rows)
 
 
 def _find_start(
@@ -97,24 +106,24 @@ def _numeric_columns(row: list[str]) -> list[int]:
 
 
 def _names(line: str, delimiter: str | None) -> list[str]:
-    line = UNITS.sub("", re.sub(r"^\s*(#+|//|%) *(?=[^,;])", "", line))
+    line = UNITS.sub("", re.sub(r"^\s*(#+|//|%) *(?=[^,;])([\w ]+: )?", "", line))
     # A header in a comment need not use the points' delimiter.
     return _split(line, next((d for d in (delimiter, ",", ";") if d and d in line), None))
 
 
 def _is_point(row: list[str], typical: list[str]) -> bool:
+    if _is_numbering(row, typical):
+        return False
     numbers = _numeric_columns(row)
     is_alike = len(row) == len(typical) and len(set(numbers) & set(_numeric_columns(typical))) >= 2
-    return (is_alike or 2 <= len(numbers) == sum(map(bool, row))) and not _is_numbering(
-        row, typical
-    )
+    return is_alike or 2 <= len(numbers) == sum(map(bool, row))
 
 
 def _is_numbering(row: list[str], typical: list[str]) -> bool:
-    """A data frame with no names of its own is saved under the header 0, 1, 2."""
-    names = row[1:] if row[:1] == [""] else row
-    has_fractions = any(re.search(r"\d[.,]\d", cell) for cell in typical)
-    return has_fractions and names == [str(number) for number in range(len(names))]
+    """A data frame of floats with no names of its own is saved under the header 0, 1, 2."""
+    first = int(row[:1] == [""])
+    are_floats = all(re.search(r"\d[.,e]", cell) for cell in typical[first:])
+    return are_floats and row[first:] == [str(number) for number in range(len(typical) - first)]
 
 
 def _read_cells(lines: list[str], first: int, delimiter: str | None, names: list[str]) -> Cells:
@@ -129,7 +138,7 @@ def _read_cells(lines: list[str], first: int, delimiter: str | None, names: list
         reader = csv.reader(bare, delimiter=delimiter, skipinitialspace=True)
         rows = {}
         for row in reader:
-            rows[first + reader.line_num] = [cell.strip() for cell in row]
+            rows[first + reader.line_num] = _stripped(row)
     rows = {at: row for at, row in rows.items() if any(row) and row != names}
     while len(rows) > 1 and _is_footnote(next(reversed(rows.values()))):
         rows.popitem()
@@ -154,16 +163,24 @@ def _is_footnote(row: list[str]) -> bool:
 
 
 def _align(names: list[str], cells: Cells, delimiter: str | None) -> list[str]:
-    """R gives its row numbers no name. Other columns without one come last."""
-    unnamed = cells.last_numeric + 1 - len(names)
-    if names and cells.width == len(names) + 1 and (cells.counts_up(0) or not cells.is_numeric(0)):
+    """Which names stand over which columns, where there are more of the one than the other."""
+    if len(names) == cells.width or not (positions := find_columns(names).positions):
+        return names
+    unnamed = cells.width - len(names)
+    has_row_names = cells.counts_up(0) if cells.is_numeric(0) else 0 in positions
+    if unnamed == 1 and has_row_names and names[0].lower() not in _COUNTERS:  # as R writes them
         return ["", *names]
-    if names and unnamed > 1 and delimiter == "," and cells.are_whole_numbers():
-        raise ValueError(
-            f"its points have {cells.width} columns, and its header {len(names)}. "
-            "If it has commas inside its numbers, write decimals with a point"
-        )
-    return names
+    if unnamed > 1 and delimiter == "," and cells.are_whole_numbers():
+        advice = "If it has commas inside its numbers, write decimals with a point"
+    elif max(positions) < cells.width and (delimiter or max(positions) == 2):
+        return names
+    elif not delimiter and 0 < -unnamed <= min(positions):  # a name with a blank, as in `Point ID`
+        return names[-unnamed:]
+    else:
+        advice = "Give each column one name"
+    raise ValueError(
+        f"its points have {cells.width} columns, and its header {len(names)}. {advice}"
+    )
 
 
 def _from_unnamed(cells: Cells, names: list[str]) -> Shape:

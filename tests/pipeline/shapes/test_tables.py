@@ -32,8 +32,16 @@ def table(form="{x} {y} {z}", header=None):
         table("{y},{x},{z}", "Northing,Easting,Elevation\nm,m,m"),
         table("{i},{x},{y},{z}", ",x,y,z"),
         table("{i},{x},{y},{z}", "id,a,b,c"),
-        table("{x},{y},{z}", "0,1,2"),
-        table("{i},{x},{y},{z}", ",0,1,2"),
+        table("{x:f},{y:f},{z:f}", "0,1,2"),
+        table("{i},{x:f},{y:f},{z:f}", ",0,1,2"),
+        table("{i},{x},{y},{z},7,", "frame,x,y,z,intensity"),
+        table("{i} {x} {y} {z} 7", "Point ID X Y Z intensity"),
+        table("{x} {y} {z} 7", "# columns: x y z"),
+        table(header="# x y z in metres"),
+        table("{x} ,{y} ,{z}"),
+        table("{x} , {y} , {z}"),
+        table("'{x}','{y}','{z}'"),
+        table("{x},{y},{z},plot 7 of 12 in 2024"),
         table('"{i}" {x} {y} {z}', '"x" "y" "z"'),
         table("0,0,1,{x},{y},{z}", "normal_x,normal_y,normal_z,pos_x,pos_y,pos_z"),
         table("7,{x},{y},{z}", "intensity,x_mm,y_mm,z_mm"),
@@ -74,12 +82,17 @@ def test_spellings(save, text):
         (table("{i} {x} {y} {z}"), "counts up"),
         (table("{x},{y},{z}", "x,y,label"), "no column z"),
         (table("{x},{y},{z},0", "x,y,z,x"), "repeats"),
+        (table("{x} {y} {z} 7 7", "# columns x y z"), "one name"),
         ("read me\n", "no line of three"),
     ],
 )
 def test_what_is_ambiguous_is_named(cloud_of, text, message):
     with pytest.raises(HiergraphError, match=rf"scan\.xyz: .*{message}"):
         cloud_of(text, "scan.xyz")
+
+
+def test_a_point_may_be_0_1_2(save):
+    assert len(read_shape(save("0,1,2\n" + table("{x},{y},{z}"), "a.csv")).vertices) == 5
 
 
 def test_npy_is_the_same_cloud(cloud_of, tmp_path):
