@@ -15,9 +15,8 @@ from hiergraph.pipeline.store.layout import Arrays, Part, Record, Store
 from hiergraph.trainer.data.adjacency import Forest
 from hiergraph.trainer.data.edges import find_edges
 from hiergraph.trainer.data.fields import Fields
+from hiergraph.trainer.data.spans import Pieces, Spans
 
-Pieces = Sequence[tuple[Arrays, np.ndarray]]
-"""Parts, each with the rows to take from it."""
 SIZE_COLUMNS = ("size_x", "size_y", "size_z")
 _FEATURES = ("x", "pos")
 
@@ -33,6 +32,11 @@ class Batcher:
     """The stored columns to use."""
     classes: Sequence[str] | None
     """What to number the labels by, if not the store's own classes."""
+
+    @property
+    def threads(self) -> int:
+        """How many batches to assemble at a time. Nearly all of that work is off the GIL."""
+        return 2
 
     def __call__(self, pieces: Pieces, random: np.random.Generator | None = None) -> Batch:
         """One batch from arrays as a store holds them, or as an encoder packs them."""
@@ -86,6 +90,11 @@ class GraphBatcher(Batcher):
     pixels: bool
 
     @property
+    def threads(self) -> int:
+        """A user's function is called in order, and never twice at once."""
+        return super().threads if self.adjacency.is_ours else 1
+
+    @property
     def _names(self) -> list[str]:
         names = [*_FEATURES, "parent", "ptr", "y", "index"]
         names += ["pairs", "pair_ptr"] if self.adjacency.details["touching"] else []
@@ -107,31 +116,32 @@ class GraphBatcher(Batcher):
         return part | self._labels(part)
 
     def fields(self, unpacked: Pieces, random: np.random.Generator | None) -> Fields:
-        vertices, ptr = _spans(unpacked, "ptr")
-        compact = {name: _take(vertices, name) for name in stored_names(_FEATURES, unpacked[0][0])}
+        vertices = Spans(unpacked, "ptr")
+        ptr = vertices.cuts
+        compact = {name: vertices.take(name) for name in stored_names(_FEATURES, unpacked[0][0])}
         features = expand(compact, self.manifest, _FEATURES)
         x, pos = self._chosen_columns(features["x"]), features["pos"]
         if self.scaling:
             x = self.scaling.apply(x)
-        parent = _renumbered(_take(vertices, "parent"), ptr, ptr)
+        parent = vertices.renumbered("parent", ptr)
         touching = np.empty((0, 2), np.int64)
         if "pairs" in unpacked[0][0]:
-            pairs, pair_ptr = _spans(unpacked, "pair_ptr")
-            touching = _renumbered(_take(pairs, "pairs"), pair_ptr, ptr)
+            touching = Spans(unpacked, "pair_ptr").renumbered("pairs", ptr)
         forest = Forest(x, pos, parent, _levels(parent), ptr, touching)
         edges = find_edges(self.adjacency, forest, partial(_name_of, unpacked))
 
         values = {"x": x, "edge_index": edges.edge_index, "edge_attr": edges.lengths, "pos": pos}
         values |= {"parent": parent, "level": forest.level}
         values |= {} if edges.types is None else {"edge_type": edges.types}
-        values |= _whole_numbers(vertices, "counts") | _whole_numbers(unpacked, "y", "sample")
+        if "counts" in unpacked[0][0]:
+            values["counts"] = vertices.take("counts").astype(np.int64)
         cuts = {"vertex": ptr, "edge": edges.ptr, "sample": np.arange(len(ptr))}
         if self.pixels:
-            pixels, cuts["pixel"] = _spans(unpacked, "pixel_ptr")
-            values["superpixels"] = _renumbered(_take(pixels, "superpixels"), cuts["pixel"], ptr)
-            values["image"] = _take(pixels, "image")
-            values["image_shape"] = _take(unpacked, "shape").astype(np.int64)
-        return Fields(values, cuts, int(np.diff(ptr).max()))
+            pixels = Spans(unpacked, "pixel_ptr")
+            cuts["pixel"], values["image"] = pixels.cuts, pixels.take("image")
+            values["superpixels"] = pixels.renumbered("superpixels", ptr)
+            values["image_shape"] = _per_sample(unpacked, "shape")
+        return Fields(values | _labels_of(unpacked), cuts, int(np.diff(ptr).max()))
 
 
 @dataclass(frozen=True)
@@ -171,51 +181,21 @@ class CloudBatcher(Batcher):
         values = {"x": x, "pos": x[:, :3].copy()} if self.columns else {"pos": x}
         ptr = np.arange(0, len(x) + 1, self.points)
         cuts = {"vertex": ptr, "sample": np.arange(len(ptr))}
-        return Fields(values | _whole_numbers(unpacked, "y", "sample"), cuts, self.points)
+        return Fields(values | _labels_of(unpacked), cuts, self.points)
 
 
-def _take(pieces: Pieces, name: str) -> np.ndarray:
-    """These rows of one of the parts' arrays, copied once."""
-    like = pieces[0][0][name]
-    taken = np.empty((sum(len(rows) for _, rows in pieces), *like.shape[1:]), like.dtype)
-    filled = 0
-    for part, rows in pieces:
-        # In its default mode, `take` writes to a buffer first.
-        part[name].take(rows, axis=0, out=taken[filled : filled + len(rows)], mode="clip")
-        filled += len(rows)
-    return taken
+def _labels_of(pieces: Pieces) -> Arrays:
+    names = [name for name in ("y", "sample") if name in pieces[0][0]]
+    return {name: _per_sample(pieces, name) for name in names}
 
 
-def _whole_numbers(pieces: Pieces, *names: str) -> Arrays:
-    return {name: _take(pieces, name).astype(np.int64) for name in names if name in pieces[0][0]}
-
-
-def _spans(pieces: Pieces, ptr: str) -> tuple[Pieces, np.ndarray]:
-    """The rows that the samples own in the arrays that `ptr` cuts, and the batch's own cuts."""
-    bounds = [(part[ptr][rows], part[ptr][rows + 1]) for part, rows in pieces]
-    spans = [(part, _ranges(*ends)) for (part, _), ends in zip(pieces, bounds, strict=True)]
-    return spans, np.concatenate([[0], *(end - start for start, end in bounds)]).cumsum()
-
-
-def _renumbered(vertices: np.ndarray, cuts: np.ndarray, ptr: np.ndarray) -> np.ndarray:
-    """Vertex numbers within each graph to numbers within the batch."""
-    offsets = np.repeat(ptr[:-1], np.diff(cuts))
-    return vertices + (offsets if vertices.ndim == 1 else offsets[:, None])
+def _per_sample(pieces: Pieces, name: str) -> np.ndarray:
+    return np.concatenate([part[name][rows] for part, rows in pieces], dtype=np.int64)
 
 
 def _name_of(pieces: Pieces, graph: int) -> str:
     part, row = [(part, row) for part, rows in pieces for row in rows][graph]
     return f"sample {part['name'][row]}" if "name" in part else "the image"
-
-
-@kernel
-def _ranges(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    joined, filled = np.empty((ends - starts).sum(), np.int64), 0
-    for span in range(len(starts)):
-        for value in range(starts[span], ends[span]):
-            joined[filled] = value
-            filled += 1
-    return joined
 
 
 @kernel

@@ -35,7 +35,7 @@ def edge_lengths(x: np.ndarray, edge_index: np.ndarray) -> np.ndarray:
 def nearest(x: np.ndarray, ptr: np.ndarray, edge_ptr: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The edges from each vertex to its `NEIGHBOURS` nearest, nearest first, and their lengths."""
     edge_index = np.empty((2, edge_ptr[-1]), np.int64)
-    lengths = np.empty((edge_ptr[-1], 1), np.int32)
+    square_bits = np.empty(edge_ptr[-1], np.int32)
     block, mirrored = np.zeros(_BLOCK**2, np.float32), np.zeros(_BLOCK**2, np.float32)
     for graph in range(len(ptr) - 1):
         first, size = ptr[graph], ptr[graph + 1] - ptr[graph]
@@ -56,9 +56,9 @@ def nearest(x: np.ndarray, ptr: np.ndarray, edge_ptr: np.ndarray) -> tuple[np.nd
                 key = best[own_block, place + np.uint64(rank * _BLOCK)]
                 edge_index[0, edge] = first + vertex
                 edge_index[1, edge] = first + np.int32(key)
-                lengths[edge, 0] = key >> 32
+                square_bits[edge] = key >> 32
                 edge += np.uint64(1)
-    return edge_index, lengths.view(np.float32)
+    return edge_index, np.sqrt(square_bits.view(np.float32)).reshape(-1, 1)
 
 
 @kernel
@@ -67,7 +67,7 @@ def all_pairs(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The edges to each vertex from all others in its graph, and their lengths."""
     edge_index = np.empty((2, edge_ptr[-1]), np.int64)
-    squares = np.empty((edge_ptr[-1], 1), np.float32)
+    squares = np.empty(edge_ptr[-1], np.float32)
     block, unused = np.zeros(_BLOCK**2, np.float32), np.zeros(_BLOCK**2, np.float32)
     for graph in range(len(ptr) - 1):
         first, size = ptr[graph], ptr[graph + 1] - ptr[graph]
@@ -80,8 +80,8 @@ def all_pairs(
                         if a != b:
                             edge = np.uint64(edge_ptr[graph] + a * (size - 1) + b - (b > a))
                             edge_index[0, edge], edge_index[1, edge] = first + b, first + a
-                            squares[edge, 0] = block[np.uint64((a - top) * _BLOCK + b - left)]
-    return edge_index, np.sqrt(squares, squares)
+                            squares[edge] = block[np.uint64((a - top) * _BLOCK + b - left)]
+    return edge_index, np.sqrt(squares).reshape(-1, 1)
 
 
 @kernel
@@ -131,13 +131,13 @@ def _add_squares(sums: Four, value: np.float32, others: Four) -> Four:
 def _offer(squares: np.ndarray, first: int, count: int, best: np.ndarray) -> None:
     """Insert `count` candidates, numbered from `first`, into a whole block's sorted lists.
 
-    A distance's bits followed by a vertex's number sort as the pair does. An insertion is then a
+    A square's bits followed by a vertex's number sort as the pair does. An insertion is then a
     chain of minima and maxima with no branch, which runs on many lists at once.
     """
     for candidate in range(count):
         for vertex in range(_BLOCK):
-            length = np.float32(np.sqrt(squares[candidate * _BLOCK + vertex]))
-            key = np.int64(length.view(np.int32)) << 32 | first + candidate
+            bits = np.float32(squares[candidate * _BLOCK + vertex]).view(np.int32)
+            key = np.int64(bits) << 32 | first + candidate
             for rank in range(NEIGHBOURS):
                 held = best[rank * _BLOCK + vertex]
                 best[rank * _BLOCK + vertex], key = min(held, key), max(held, key)

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from torch.utils.data import IterableDataset, get_worker_info
@@ -15,9 +15,9 @@ from hiergraph.pipeline.scaling import Scaling as Scaling
 from hiergraph.pipeline.settings import check_range
 from hiergraph.pipeline.store.layout import Arrays, Part, Store
 from hiergraph.trainer.data.adjacency import check_complete_fits
-from hiergraph.trainer.data.batches import Pieces
 from hiergraph.trainer.data.options import Columns, Scale, make_batcher
 from hiergraph.trainer.data.padding import Buckets
+from hiergraph.trainer.data.prefetch import run_ahead
 from hiergraph.trainer.data.sampler import (
     WINDOW_PARTS,
     EpochPlan,
@@ -25,6 +25,7 @@ from hiergraph.trainer.data.sampler import (
     plan_epoch,
     rank_and_world_size,
 )
+from hiergraph.trainer.data.spans import Pieces
 
 StoreLike = Store | str | os.PathLike[str]
 
@@ -124,12 +125,15 @@ class ShardLoader(IterableDataset[Batch]):
         worker = get_worker_info()
         place, workers = (worker.id, worker.num_workers) if worker else (0, 1)
         mine = range(len(plan) * place // workers, len(plan) * (place + 1) // workers)
+        buckets = self._buckets if self.pad else None
+
+        def assemble(batch: int, pieces: Pieces) -> Batch:
+            fields = self.batcher.fields(pieces, self._random(epoch, self.rank, batch))
+            return (buckets.pad(fields) if buckets else fields).to_batch(self.batcher.prepared)
+
         with closing(self._read_ahead(plan, mine, parts)) as read:
-            for batch, pieces in zip(mine, read, strict=True):
-                fields = self.batcher.fields(pieces, self._random(epoch, self.rank, batch))
-                if self.pad:
-                    fields = self._buckets.pad(fields)
-                yield fields.to_batch(self.batcher.prepared)
+            tasks = (partial(assemble, *task) for task in zip(mine, read, strict=True))
+            yield from run_ahead(tasks, self.batcher.threads)
 
     @cached_property
     def _buckets(self) -> Buckets:
