@@ -26,7 +26,7 @@ def browser():
 def masked(tmp_path_factory):
     """A store and a run on region labels: a red block, its ground, and an ignored top row."""
     folder = tmp_path_factory.mktemp("masked")
-    for number in range(20):
+    for number in range(30):
         image = picture(number, COLOURS["red"], (24, 32))
         mask = (image == COLOURS["red"]).all(2).astype(np.uint8)
         mask[0] = 255

@@ -72,8 +72,8 @@ def test_partitions_are_cuts_of_the_tree():
 def test_a_plug_ins_tree_is_drawn_from_its_pixels(plugged, pictures):
     store, run = plugged
     image = np.array(Image.open(pictures / source_of(store)))
-    cells, rows, *unused = panel(store, "partitions")
-    assert not any(axes.images for axes in unused)
+    cells, *_, rows = drawn = [axes for axes in panel(store, "partitions") if axes.images]
+    assert {int(axes.get_title().split()[0]) for axes in drawn} <= {16, 13, 10, 7, 4}
     assert pixels(cells)[::8, ::8] * 255 == pytest.approx(image.reshape(4, 8, 4, 8, 3).mean((1, 3)))
     assert pixels(rows)[::8, 0] * 255 == pytest.approx(image.reshape(4, -1, 3).mean(1))
     places = panel(store, "tree")[0].collections[1].get_offsets()
@@ -95,7 +95,7 @@ def test_a_store_is_shown_with_neither_its_plug_ins_nor_torch(plugged, tmp_path)
 
 def test_a_file_takes_stages_and_bands(cli, plugged, tmp_path):
     bands = np.dstack([picture(1), picture(2)])
-    tifffile.imwrite(file := tmp_path / "$a^$ <b>.tif", bands, planarconfig="contig")
+    tifffile.imwrite(file := tmp_path / "$a^$ &amp;.tif", bands, planarconfig="contig")
     assert (pixels(panel(file, "image", rgb_bands="6,5,4")[0]) == bands[..., :2:-1]).all()
     stages = ("--segmenter", "viz-grid", "--hierarchy", "viz-rows")
     cli("show", file, *stages, "--out", out := tmp_path / "figure.svg")

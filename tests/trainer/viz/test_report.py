@@ -4,6 +4,7 @@ import base64
 import csv
 import io
 import json
+import os
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
@@ -52,6 +53,8 @@ def visiting(browser, report, **device):
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     """Two runs on 40 classes. The source has only a `train` folder, and awkward names."""
+    if os.name == "nt":
+        pytest.skip("Windows forbids these names")
     folder = tmp_path_factory.mktemp("study")
     for label, name in enumerate(CLASSES):
         (images := folder / "source" / "train" / name).mkdir(parents=True)
@@ -102,7 +105,7 @@ def texts(within, selector):
 
 
 def sources(within):
-    return [text.removeprefix("source: ") for text in texts(within, ".sample .note")]
+    return [text.removeprefix("source: ") for text in texts(within, "figcaption .note")]
 
 
 def traces(figure):
@@ -133,8 +136,8 @@ def names_in_cell(outcome, truth, said):
 
 def test_runs_are_compared_as_table_compares_them(desktop, study):
     header, worse, better = shown = rows(desktop.locator(".comparison"))
-    assert shown == cells(table(study.runs))
-    assert (header[:2], better[-1]) == (["lr", "runs"], "best on validation")
+    assert [row[1:] for row in shown] == cells(table(study.runs))
+    assert (header[1:3], better[0], better[-1]) == (["lr", "runs"], MARKUP, "best on validation")
     margin = evaluate(study.runs[0], study.store)["accuracy"] - study.metrics["accuracy"]
     assert worse[-1].startswith(f"{100 * margin:+.2f}, unlikely to be chance (p ")
     assert "McNemar" in desktop.inner_text("section")
@@ -170,7 +173,7 @@ def test_the_page_says_how_the_data_was_split(desktop, study):
 def test_forty_classes_have_numbers_a_scale_and_labels(desktop, study):
     matrix, counts = chart(desktop, "confusion"), np.array(study.metrics["confusion_matrix"])
     assert texts(matrix, ".heatmap-label text") == [str(count) for count in counts.flat if count]
-    assert texts(matrix, ".xtick") == texts(matrix, ".ytick") == CLASSES
+    assert texts(matrix, ".xtick text") == texts(matrix, ".ytick text") == CLASSES
     assert "100%" in texts(matrix, ".colorbar text")
     boxes = matrix.locator(".ytick text").evaluate_all(
         "all => all.map(t => t.getBoundingClientRect())"
@@ -265,8 +268,8 @@ def test_tables_keep_their_columns_and_stay_text(desktop):
 
 def test_names_stay_text_in_charts(desktop):
     assert texts(chart(desktop, "curves"), ".legendtext") == ["idle", MARKUP]
-    assert texts(chart(desktop, "intervals"), ".ytick") == ["idle", MARKUP]
-    assert sorted(texts(chart(desktop, "perClass"), ".ytick")) == CLASSES
+    assert texts(chart(desktop, "intervals"), ".ytick text") == ["idle", MARKUP]
+    assert sorted(texts(chart(desktop, "perClass"), ".ytick text")) == CLASSES
     matrix = chart(desktop, "confusion")
     desktop.mouse.move(*middle(matrix.locator(".heatmap-label").nth(2)))
     assert matrix.locator(".hovertext").text_content().startswith(tuple(CLASSES[:3]))
@@ -314,22 +317,22 @@ def swipe_scrolls(page, locator):
 def test_a_phone_can_read_and_scroll(browser, study):
     with visiting(browser, study.report, **PHONE) as page:
         assert page.evaluate("document.documentElement.scrollWidth") == 390
-        sizes = page.locator(".main-svg text").evaluate_all(
-            "all => all.filter(t => t.textContent).map(t => t.getBBox().height * t.getScreenCTM().d"
-            " || t.getBBox().height)"
+        sides = page.locator(".main-svg text").evaluate_all(
+            "all => all.filter(t => t.textContent.trim().length > 1)"
+            ".map(t => t.getBoundingClientRect()).map(box => Math.min(box.width, box.height))"
         )
-        assert min(map(abs, sizes)) >= 10
+        assert min(side for side in sides if side) >= 10
         matrix = chart(page, "confusion")
         truth, said = page.inner_text(".pairs button").rpartition(": ")[0].split(" → ")
-        assert {truth, said} < set(texts(matrix, ".ytick"))
+        assert {truth, said} < set(texts(matrix, ".ytick text"))
         page.touchscreen.tap(*middle(matrix.locator(".heatmap-label").last))
         page.wait_for_function(
             "name => document.querySelector('[name=truth]').selectedOptions[0].text == name",
-            arg=texts(matrix, ".ytick")[-1],
+            arg=texts(matrix, ".ytick text")[-1],
         )
         assert swipe_scrolls(page, chart(page, "map"))
         page.check("[name=all]")
-        assert texts(chart(settled(page), "confusion"), ".ytick") == CLASSES
+        assert texts(chart(settled(page), "confusion"), ".ytick text") == CLASSES
 
 
 def test_clouds_turn_but_let_a_phone_scroll(open_report, cloud_run, plugged):
@@ -383,10 +386,10 @@ def test_a_mismatch_is_refused_or_stated_and_format_1_is_honest(cli, open_report
 
 
 def test_scarce_pictures_go_to_the_leading_pairs(open_report, study, monkeypatch):
-    monkeypatch.setattr(report_page, "PICTURE_BYTES", 20_000)
+    monkeypatch.setattr(report_page, "PICTURE_BYTES", 8000)
     with open_report(study.runs[1]) as page:
         previews = page.evaluate("SECTIONS[0].samples.preview")
-        assert sum(map(len, previews[:-1])) <= 20_000
+        assert sum(map(len, previews[:-1])) <= 8000
         assert len(previews) < len(study.outcome.names)
         assert page.locator(".pairs img").count() == page.locator(".pairs .sample").count() >= 10
 

@@ -1,6 +1,7 @@
 """Gathers the runs' results and fills in the page."""
 
 import os
+import re
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -98,17 +99,18 @@ def _section(
     samples, of_runs = embed_samples(store, split, predictions, palette, room)
     described = [results.Result(name, *pair) for name, pair in scored.items()]
     comparison = compare(scored)
+    names = ["names", *(", ".join(row["names"]) for row in comparison)]
     best = [name for row in comparison if row["best"] for name in row["names"]]
     curves = dict.fromkeys(score for result in described for score in result.curves)
     return {
         "store": store,
-        "name": str(store).rstrip("/").rpartition("/")[2],
+        "name": re.split(r"[/\\]", str(store).rstrip("/"))[-1],
         "how_split": _how_split(store.manifest),
         "runs": described,
         "curves": {score: results.heading(score, regions) for score in curves},
         "palette": palette,
         "comparison": comparison,
-        "comparison_cells": cells(comparison),
+        "comparison_cells": [[n, *row] for n, row in zip(names, cells(comparison), strict=True)],
         "best": best,
         "in_best_row": [len(comparison) > 1 and name in best for name in runs],
         "results": results.results_table(described),

@@ -46,7 +46,7 @@ class Predictions:
             self.galleries[kind] = self.sample[wanted][order[: 2 * GALLERY]]
 
     def _enter_pixels(self, numbering: np.ndarray) -> None:
-        counts = self.outcome.counts
+        counts = self.outcome.truth
         leaf, truth = counts.nonzero()
         image = np.searchsorted(self.outcome.ptr, leaf, side="right") - 1
         cell = numbering[truth] * self.classes + self.said[leaf]

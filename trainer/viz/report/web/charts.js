@@ -6,22 +6,26 @@ const COLOURS = [
 ];
 const STYLES = 20 * COLOURS.length;
 const FEW_CLASSES = 40;
-const LETTER = 6.8; // pixels
-const BLUES = [[0, "#eef5fb"], [0.05, "#c6dbef"], [0.25, "#6baed6"], [1, "#08306b"]];
+const FONT = "system-ui, sans-serif";
+const BLUES = [[0, "#f6f8fa"], [0.001, "#e8f1fa"], [0.05, "#c6dbef"], [0.25, "#6baed6"], [1, "#08306b"]];
 
 const colour = (number) => COLOURS[number % COLOURS.length];
 const range = (count) => [...Array(count).keys()];
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 
 // Plotly reads tags in any text, so every name goes through here.
-function plain(text, most = Infinity) {
+const plain = (text, most) =>
+  shortened(text, most).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+
+function shortened(text, most = Infinity) {
   const letters = [...text];
   if (letters.length > most) letters.splice(most / 2, letters.length - most + 1, "…");
-  return letters.join("").replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+  return letters.join("");
 }
 
-const labelRoom = (names, most) => 16 + LETTER * Math.min(most, Math.max(...names.map((name) => name.length)));
-const lettersIn = (pixels) => Math.floor(pixels / LETTER);
+const ruler = Object.assign(element("canvas", {}).getContext("2d"), { font: `11px ${FONT}` });
+const widest = (names, most) => Math.max(...names.map((name) => ruler.measureText(shortened(name, most)).width));
+const lettersIn = (pixels) => Math.floor(pixels / 6.8);
 
 // Places are numbers, so that a class called "7" or "2024-01" is not read as one.
 function namedAxis(names, most) {
@@ -30,19 +34,20 @@ function namedAxis(names, most) {
 }
 
 // The legend stands above the plot, whole, and the chart grows to hold it.
-function withLegend(traces, layout, width) {
+function withLegend(traces, layout, width, most = lettersIn(width - 90)) {
   const names = traces.filter((trace) => trace.showlegend !== false).map((trace) => trace.name);
-  const entry = 50 + labelRoom(names, lettersIn(width));
-  const room = 19 * Math.ceil(names.length / Math.max(1, Math.floor((width - 10) / entry))) + 18;
+  const columns = Math.max(1, Math.floor((width - 10) / (45 + widest(names, most))));
+  const room = 19 * Math.ceil(names.length / columns) + 18;
   const legend = {
     orientation: "h", xref: "container", x: 0, yref: "container", y: 1, yanchor: "top",
     maxheight: 1e4, tracegroupgap: 0, traceorder: "normal", font: { size: 11 },
   };
   const margin = { l: 10, r: 10, b: 10, ...layout.margin, t: room };
-  return { traces, layout: { ...layout, showlegend: true, legend, margin, height: layout.height + room } };
+  return {
+    traces: traces.map((trace) => ({ ...trace, name: plain(trace.name, most) })),
+    layout: { ...layout, showlegend: true, legend, margin, height: layout.height + room },
+  };
 }
-
-const runName = (run, width) => plain(run.name, lettersIn(width - 90));
 
 function intervals({ runs, width }) {
   const most = lettersIn(0.45 * width);
@@ -68,7 +73,7 @@ function curves({ runs, width }, { score, title }) {
     const { epochs, kept } = run;
     const [train, val] = run.curves[score];
     const shared = {
-      name: runName(run, width), legendgroup: `${number}`, x: epochs, hoverinfo: "x+y+text",
+      name: run.name, legendgroup: `${number}`, x: epochs, hoverinfo: "x+y+text",
       mode: epochs.length > 15 ? "lines" : "lines+markers", marker: { size: 4, color: colour(number) },
     };
     const star = { symbol: "star", size: 13, color: colour(number), line: { color: "#111", width: 1 } };
@@ -95,7 +100,7 @@ function perClass({ runs, classes, measure, all, width }) {
   const scored = range(classes.length).filter((label) => runs.some((run) => run.perClass[measure][label] !== null));
   const shown = scored.toSorted((a, b) => mean(a) - mean(b)).slice(0, all ? undefined : FEW_CLASSES);
   const traces = runs.map((run, number) => ({
-    name: runName(run, width), mode: "markers", cliponaxis: false, hoverinfo: "x+text",
+    name: run.name, mode: "markers", cliponaxis: false, hoverinfo: "x+text",
     marker: { size: 8, color: colour(number), symbol: number % 20, opacity: 0.85 },
     y: range(shown.length), x: shown.map((label) => run.perClass[measure][label]),
     text: shown.map((label) => `${plain(classes[label])}, ${plain(run.name)}`),
@@ -117,7 +122,7 @@ function confusion({ run, classes, regions, all, width, chooseCell }) {
   const share = ({ truth, count }) => count / run.totals[truth];
   const number = (cell) => `${regions ? Math.round(100 * share(cell)) || "" : cell.count}`;
   const most = Math.min(20, lettersIn(0.27 * width));
-  const room = labelRoom(classes, most) + 24;
+  const room = widest(classes, most) + 40;
   const least = 3 + 6 * run.cells.reduce((digits, cell) => Math.max(digits, number(cell).length), 3);
   const ranked = new Set([...run.pairs.flatMap((cell) => [cell.truth, cell.said]), ...classes.keys()]);
   const fitting = all ? STYLES : Math.floor((width - room - 10) / least);
@@ -125,16 +130,16 @@ function confusion({ run, classes, regions, all, width, chooseCell }) {
   const side = shown.length * Math.max(least, Math.min(44, (width - room - 10) / shown.length));
   const grid = (value) => shown.map((truth) => shown.map((said) => value(run.cellAt(truth, said))));
   const trace = {
-    type: "heatmap", z: grid((cell) => (cell.count ? share(cell) : null)), zmin: 0, zmax: 1,
+    type: "heatmap", z: grid((cell) => share(cell) || 0), zmin: 0, zmax: 1,
     text: grid((cell) => (cell.count ? number(cell) : "")), texttemplate: "%{text}", textfont: { size: 10 },
-    hovertext: grid((cell) => cell.count && plain(run.describe(cell))), hovertemplate: "%{hovertext}<extra></extra>",
-    colorscale: BLUES, hoverongaps: false, xgap: 1, ygap: 1,
+    hovertext: grid((cell) => plain(run.describe(cell))), hovertemplate: "%{hovertext}<extra></extra>",
+    colorscale: BLUES, xgap: 1, ygap: 1,
     colorbar: {
       orientation: "h", thickness: 10, len: 220, lenmode: "pixels", x: 1, xanchor: "right", y: 1, yanchor: "bottom",
       tickformat: ".0%", title: { text: "share of the true class", side: "top" }, outlinewidth: 0,
     },
   };
-  const axis = { ...namedAxis(shown.map((label) => classes[label]), most), showgrid: false, showline: true, mirror: true };
+  const axis = { ...namedAxis(shown.map((label) => classes[label]), most), showgrid: false };
   const part = shown.length < classes.length ? ` (${shown.length} most confused of ${classes.length})` : "";
   const layout = {
     width: Math.max(side + room + 10, 260), height: side + room + 80, margin: { l: room, r: 10, t: 80, b: room },
@@ -151,7 +156,7 @@ function confusion({ run, classes, regions, all, width, chooseCell }) {
 function map({ run, classes, samples, dots, width, chooseDot }) {
   const groups = Map.groupBy(dots, ([at]) => samples.label[at] % STYLES);
   const traces = [...groups].sort(([a], [b]) => a - b).map(([style, members]) => ({
-    name: plain(classes[style], width < 500 ? 10 : 20), mode: "markers", hoverinfo: "text",
+    name: classes[style], mode: "markers", hoverinfo: "text",
     customdata: members.map(([at]) => at), x: members.map((dot) => dot[1]), y: members.map((dot) => dot[2]),
     text: members.map(([at]) => `${plain(classes[samples.label[at]])}, said ${plain(classes[run.said[at]])}`),
     marker: {
@@ -162,8 +167,9 @@ function map({ run, classes, samples, dots, width, chooseDot }) {
   const axis = { showticklabels: false, showgrid: false, showline: true, mirror: true, range: [-0.03, 1.03] };
   const layout = { height: Math.min(width, 560), xaxis: axis, yaxis: { ...axis }, showlegend: false };
   const rows = dots.map(([at, x, y]) => [samples.name[at], classes[samples.label[at]], classes[run.said[at]], x, y]);
+  const hasLegend = dots.length && classes.length <= STYLES;
   return {
-    ...(classes.length > STYLES || !dots.length ? { traces, layout } : withLegend(traces, layout, width)),
+    ...(hasLegend ? withLegend(traces, layout, width, width < 500 ? 14 : 24) : { traces, layout }),
     rows: [["source", "true", "predicted", "x", "y"], ...rows],
     onClick: (point) => chooseDot(point.customdata),
   };
@@ -182,7 +188,7 @@ function sizes({ sizes, classes, width }, { measure, title }) {
   const step = Math.ceil((13 * classes.length) / (width - 70));
   const tickvals = [...classes.keys()].filter((label) => label % step === 0);
   const layout = {
-    height: 230 + labelRoom(classes, 16), boxmode: "group",
+    height: 240 + widest(classes, 16), boxmode: "group",
     xaxis: { tickvals, ticktext: tickvals.map((label) => plain(classes[label], 16)), tickfont: { size: 11 } },
     yaxis: { title: { text: title }, type: wide ? "log" : "linear" },
   };
@@ -220,7 +226,7 @@ function chart(figure, view) {
     const axis = { automargin: true, zeroline: false, gridcolor: "#ebebeb", linecolor: "#ccc", title: { standoff: 8 } };
     const layout = {
       template: { layout: { xaxis: axis, yaxis: axis } }, width, margin: { l: 10, r: 10, t: 10, b: 10 },
-      font: { family: "system-ui, sans-serif", size: 12, color: "#1c1c1c" }, hovermode: "closest",
+      font: { family: FONT, size: 12, color: "#1c1c1c" }, hovermode: "closest",
       dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // a finger scrolls the page
       ...drawn.layout,
     };
@@ -228,7 +234,8 @@ function chart(figure, view) {
     const modeBarButtons = [["zoom2d", "pan2d", "zoomIn2d", "zoomOut2d", "resetScale2d"]];
     if (zooms) layout.modebar = { orientation: "v" };
     const fresh = !plot.layout;
-    await Plotly.react(plot, drawn.traces, layout, { displayModeBar: zooms, displaylogo: false, modeBarButtons });
+    const config = { displayModeBar: zooms, displaylogo: false, modeBarButtons, typesetMath: false };
+    await Plotly.react(plot, drawn.traces, layout, config);
     if (fresh) plot.on("plotly_click", ({ points }) => drawn.onClick?.(points[0]));
     showValues();
   };

@@ -1,6 +1,7 @@
 // Ties each section's controls to its charts and samples.
 
 const PAIRS_LISTED = 10;
+const COUNT = new Intl.NumberFormat("en");
 
 function prepare(run, { classes, regions }) {
   const cells = run.cells.map(([truth, said, count, examples]) => ({ truth, said, count, examples }));
@@ -12,7 +13,7 @@ function prepare(run, { classes, regions }) {
     pairs: cells.filter(({ truth, said }) => truth !== said),
     cellAt: (truth, said) => byPlace.get(`${truth},${said}`) ?? { truth, said, count: 0, examples: [] },
     describe: ({ truth, said, count }) =>
-      `${classes[truth]} → ${classes[said]}: ${count.toLocaleString("en")} ${regions ? "pixel" : "sample"}` +
+      `${classes[truth]} → ${classes[said]}: ${COUNT.format(count)} ${regions ? "pixel" : "sample"}` +
       `${count === 1 ? "" : "s"}, ${percent(count / (totals[truth] || 1))} of the class`,
   };
 }

@@ -40,7 +40,7 @@ function cloudView(encoded, side) {
 function sampleCard({ samples, classes, run, split, kind, regions }, at, side = 240) {
   const line = (className, text) => element("div", { className }, text);
   const [preview, name] = [samples.preview[at], samples.name[at]];
-  const caption = [line("place", `${split} #${samples.index[at]}`), line("note", `source: ${name}`)];
+  const caption = [line("place", `${split} #${samples.index[at]}`)];
   let views = [line("absent", "no picture")];
   if (preview) views = [kind === "clouds" ? cloudView(preview, side) : picture(preview, name)];
   if (regions) {
@@ -51,6 +51,7 @@ function sampleCard({ samples, classes, run, split, kind, regions }, at, side = 
     const said = `said ${classes[run.said[at]]} (${Math.round(100 * run.score[at])}%)`;
     caption.push(line("", `is ${classes[samples.label[at]]}`), line(verdict, said));
   }
+  caption.push(line("note", `source: ${name}`));
   const card = { className: "sample", tabIndex: 0 };
   return element("figure", card, element("div", { className: "views" }, ...views), element("figcaption", {}, ...caption));
 }
