@@ -120,11 +120,3 @@ def _both_ways(
             lengths[edge, 0] = lengths[edge + 1, 0] = distance(x, a, b)
             types[edge], types[edge + 1] = there, back
     return edge_index, lengths, edge_ptr, types
-
-
-def find_edges(adj, x, parent, ptr, superpixels=()):  # until show.py has moved off it
-    from hiergraph.pipeline.images.neighbours import adjacent_pairs
-    from hiergraph.trainer.data.registry import ADJACENCIES
-
-    pairs = adjacent_pairs(superpixels[0], superpixels[0].max() + 1).T.copy()
-    return ADJACENCIES[adj].target(Forest(x, x, parent.astype(np.int64), x, ptr, pairs))

@@ -5,7 +5,7 @@ A graph's pairs are measured a block at a time, so the memory does not grow with
 
 import numpy as np
 
-from hiergraph.pipeline.jit import kernel, reordering
+from hiergraph.pipeline.jit import helper, kernel, reordering
 
 NEIGHBOURS = 8
 _BLOCK = 64
@@ -45,7 +45,7 @@ def nearest(x: np.ndarray, ptr: np.ndarray, edge_ptr: np.ndarray) -> tuple[np.nd
             for left in range(0, top, _BLOCK):
                 _measure(rows, top, left, block, mirrored)
                 _offer(block, top, min(_BLOCK, size - top), best[left // _BLOCK])
-                _offer(mirrored, left, _BLOCK, best[top // _BLOCK])
+                _offer(mirrored, left, min(_BLOCK, size - left), best[top // _BLOCK])
             _measure(rows, top, top, block, block)
             block[:: _BLOCK + 1] = np.nan  # sorts last: a vertex is not its own neighbour
             _offer(block, top, min(_BLOCK, size - top), best[top // _BLOCK])
@@ -84,7 +84,7 @@ def all_pairs(
     return edge_index, np.sqrt(squares).reshape(-1, 1)
 
 
-@kernel
+@helper
 def _whole_tiles(x: np.ndarray) -> np.ndarray:
     """A copy with zeros added, so that no loop over it has a remainder."""
     rows, columns = x.shape
@@ -127,7 +127,7 @@ def _add_squares(sums: Four, value: np.float32, others: Four) -> Four:
     return sums[0] + a * a, sums[1] + b * b, sums[2] + c * c, sums[3] + d * d
 
 
-@kernel
+@helper
 def _offer(squares: np.ndarray, first: int, count: int, best: np.ndarray) -> None:
     """Insert `count` candidates, numbered from `first`, into a whole block's sorted lists.
 

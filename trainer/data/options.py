@@ -1,13 +1,14 @@
 """A user's options to the batcher that serves them, or to an error that says why none can."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+
+import numpy as np
 
 from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.images.columns import COLUMNS
 from hiergraph.pipeline.scaling import Scaling
 from hiergraph.pipeline.settings import check_range
-from hiergraph.pipeline.store.digests import digest_json
+from hiergraph.pipeline.store.digests import digest_array
 from hiergraph.pipeline.store.layout import Record
 from hiergraph.trainer.data.batches import SIZE_COLUMNS, Batcher, CloudBatcher, GraphBatcher
 from hiergraph.trainer.data.preparation import how_built
@@ -41,13 +42,14 @@ def make_batcher(
 
     if manifest["kind"] == "clouds":
         _check_clouds(manifest, points, pixels, name)
-        typical = float(scale) if scale and SIZE_COLUMNS[0] in wanted else None  # type: ignore[arg-type]
+        has_size = not set(SIZE_COLUMNS).isdisjoint(wanted)
+        typical = float(scale) if has_size and scale and not isinstance(scale, Scaling) else None
         prepared |= {"points": points, "scaling": typical and f"by a typical size of {typical}"}
         return CloudBatcher(manifest, prepared, numbers, classes, points, typical)
 
     adjacency, scaling = ADJACENCIES[adj], _selected(scale, wanted, name)
-    prepared["scaling"] = scaling and f"by statistics {digest_json(asdict(scaling))[:12]}"
-    prepared["edges"] = adj
+    digest = scaling and digest_array(np.array([scaling.mean, scaling.std], np.float32))[:12]
+    prepared |= {"scaling": digest and f"by statistics {digest}", "edges": adj}
     return GraphBatcher(manifest, prepared, numbers, classes, adjacency, scaling, pixels)
 
 

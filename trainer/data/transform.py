@@ -12,7 +12,7 @@ from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.images.compact import SMALL_AREA
 from hiergraph.pipeline.images.decoding import Content, Raster
 from hiergraph.pipeline.images.encoder import GraphEncoder
-from hiergraph.pipeline.images.fitting import _layout_for
+from hiergraph.pipeline.images.fitting import with_layout
 from hiergraph.pipeline.images.settings import GraphSettings
 from hiergraph.pipeline.scaling import Scaling
 from hiergraph.trainer.data.batches import Batcher
@@ -84,7 +84,7 @@ class ToHierarchy(BaseTransform):
                 # One image's own range would differ from the next one's.
                 fitted = encoder.fitted_to(raster.values).pixel_format
                 encoder = replace(encoder, pixel_format=replace(fitted, ranges=None))
-            encoder = replace(encoder, layout=_layout_for(encoder, key[1]))
+            encoder = with_layout(encoder, [area])
             settings = asdict(encoder.settings) | {"parameters": encoder.maker.parameters}
             manifest = {"kind": "graphs", "settings": settings, **encoder.description()}
             options = (self._adj, self._columns, self._scale, 0)

@@ -1,3 +1,4 @@
+import multiprocessing
 import weakref
 
 import numpy as np
@@ -81,6 +82,8 @@ def test_columns_are_scaled_with_training_statistics(graph_store):
 
 @pytest.mark.parametrize(("start", "count"), [("fork", 2), ("spawn", 1)])
 def test_dataloader_workers_after_the_parent_has_read(graph_store, start, count):
+    if start not in multiprocessing.get_all_start_methods():
+        pytest.skip(f"this platform cannot {start}")
     loader = ShardLoader(graph_store, batch_size=10, shuffle=True)
     alone = sorted(batch.sample.tolist() for batch in loader)
     loader.set_epoch(0)
