@@ -19,8 +19,8 @@ from typing import Any
 import numpy as np
 
 from hiergraph.pipeline.errors import HiergraphError
-from hiergraph.pipeline.images.hierarchy import add_up
 from hiergraph.pipeline.images.pixels import resize
+from hiergraph.pipeline.images.subtrees import add_up
 from hiergraph.pipeline.images.tree import RegionTree
 from hiergraph.pipeline.jit import kernel
 

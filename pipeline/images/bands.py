@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hiergraph.pipeline.images.hierarchy import add_up
+from hiergraph.pipeline.images.subtrees import add_up
 from hiergraph.pipeline.images.tree import RegionTree
 from hiergraph.pipeline.jit import kernel
 

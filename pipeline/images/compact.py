@@ -14,13 +14,14 @@ POSITION = ("mean_x", "mean_y")
 SMALL_AREA = 2048
 """Float16 holds every whole number up to this, and so any count of a small image's pixels."""
 
-# A model that takes raw features feels absolute errors. For a column with a known bound, 65,536
-# even steps leave a twentieth of float16's.
+# For a column with known bounds, 65,536 even steps leave about a twentieth of float16's error. That
+# matters to a model that takes raw features, and in a column that varies little about its mean.
 _STEPS = {
-    r"mean_(red|green|blue)|dissimilarity|edge_mean": 2.0**-8,
+    r"mean_(red|green|blue)|dissimilarity|edge_mean|lab_mean_l": 2.0**-8,
     r"lbp_mean": 2.0**-11,
-    r"homogeneity|energy|solidity|eccentricity": 2.0**-15,
+    r"homogeneity|energy|solidity|eccentricity|lbp_share|correlation": 2.0**-15,
 }
+_LOWEST_CORRELATION = -1 + 2.0**-15  # so that 1, which is common, is exact
 _STEPS_IF_SMALL = {**_STEPS, "edge_sum": 255.0}
 _WIDE_IF_SMALL = r"^mean_[xy]|altitude|contrast|perimeter|_sum"
 _WIDE = _WIDE_IF_SMALL + r"|colour_cube|area|outline_(left|right|top|bottom|euler|hu)"
@@ -32,6 +33,8 @@ class Layout:
 
     steps: list[float]
     """What one unit is worth in each column of `x_fixed`."""
+    lows: list[float]
+    """What 0 stands for there."""
     halves: int
     """The width of `x16`."""
     places: list[int]
@@ -67,6 +70,7 @@ class Layout:
         has_position = all(name in ours for name in POSITION)
         return cls(
             list(steps.values()),
+            [_LOWEST_CORRELATION if "correlation" in name else 0 for name in steps],
             len(halves),
             [place[source] for source in sources],
             [at for at, name in enumerate(columns) if name in ours and "asm_" in name],
@@ -92,7 +96,8 @@ class Layout:
         """
         columns = self.places if self.has_position else [*self.places, *self.pos]
         sources = np.unique(columns, return_index=True)[1].astype(np.uint32)
-        fixed, halves, wide = _narrow(x, sources, 1 / np.array(self.steps, np.float32), self.halves)
+        steps, lows = np.array([self.steps, self.lows], np.float32)
+        fixed, halves, wide = _narrow(x, sources, 1 / steps, lows, self.halves)
         arrays = zip(ARRAYS, (fixed, halves.view(np.float16), wide), strict=True)
         return {name: array for name, array in arrays if array.shape[1]}
 
@@ -103,6 +108,7 @@ class Layout:
             arrays.get("x16", none).view(np.uint16),
             arrays["x32"],
             np.array(self.steps, np.float32),
+            np.array(self.lows, np.float32),
             np.array(self.places, np.uint32),
             np.array(self.squared, np.uint32),
         )
@@ -118,7 +124,7 @@ def _source_of(name: str) -> str:
 
 @kernel
 def _narrow(
-    x: np.ndarray, sources: np.ndarray, units: np.ndarray, half_columns: int
+    x: np.ndarray, sources: np.ndarray, units: np.ndarray, lows: np.ndarray, half_columns: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Cut `x[:, sources]` into fixed-point columns, the bits of float16 ones, and the rest."""
     fixed = np.empty((len(x), len(units)), np.uint16)
@@ -130,7 +136,8 @@ def _narrow(
         for column in range(len(sources)):
             taken[column] = x[row, sources[column]]
         for column in range(len(units)):
-            fixed[row, column] = min(max(np.rint(taken[column] * units[column]), 0), 65535)
+            count = np.rint((taken[column] - lows[column]) * units[column])
+            fixed[row, column] = min(max(count, 0), 65535)
         for column in range(half_columns):
             halves[row, column] = _to_half(for_halves[column])
         for column in range(wide.shape[1]):
@@ -144,16 +151,17 @@ def _widen(
     halves: np.ndarray,
     wide: np.ndarray,
     steps: np.ndarray,
+    lows: np.ndarray,
     places: np.ndarray,
     squared: np.ndarray,
 ) -> np.ndarray:
-    """`np.hstack([fixed * steps, halves, wide])[:, places]` in one pass, and some of it squared."""
+    """`np.hstack([fixed * steps + lows, halves, wide])[:, places]`, with some of it squared."""
     out = np.empty((len(wide), len(places)), np.float32)
     joined = np.empty(len(steps) + halves.shape[1] + wide.shape[1], np.float32)
     of_halves, of_wide = joined[len(steps) :], joined[len(steps) + halves.shape[1] :]
     for row in range(len(out)):
         for column in range(len(steps)):
-            joined[column] = np.float32(fixed[row, column]) * steps[column]
+            joined[column] = np.float32(fixed[row, column]) * steps[column] + lows[column]
         for column in range(halves.shape[1]):
             of_halves[column] = _from_half(halves[row, column])
         for column in range(wide.shape[1]):

@@ -9,8 +9,8 @@ from PIL import Image
 
 from hiergraph.pipeline.errors import reading
 from hiergraph.pipeline.images.decoding import Content, Decoder, Shape
-from hiergraph.pipeline.images.hierarchy import add_up
 from hiergraph.pipeline.images.pixels import opaque_value
+from hiergraph.pipeline.images.subtrees import add_up
 from hiergraph.pipeline.images.tree import RegionTree
 from hiergraph.pipeline.images.views import View
 from hiergraph.pipeline.jit import kernel
