@@ -111,9 +111,9 @@ class _Step:
     """A stage, with the values of its settings: the arguments after its first two."""
 
     def __init__(self, role: str, stage: Stage) -> None:
-        self.stage, self._options = stage, dict[str, Any]()
+        self.stage, self._is_ours, self._options = stage, stage.is_ours, dict[str, Any]()
         further = list(stage.parameters.values())[2:]
-        if not stage.is_ours:
+        if not self._is_ours:
             check_arguments(stage, _INPUTS[role])
         self._takes_pairs = role == "hierarchy" and any(p.name == "pairs" for p in further)
         self.settings = {f"{role}.{p.name}": p for p in further}
@@ -130,7 +130,7 @@ class _Step:
 
     def __call__(self, check: Callable[[Any], Result], *inputs: Any, pairs: Any = None) -> Result:
         options = {**self._options, "pairs": pairs} if self._takes_pairs else self._options
-        if self.stage.is_ours:
+        if self._is_ours:
             return self.stage.target(*inputs, **options)
         return call_plugin(self.stage, inputs, options, check)
 
@@ -153,7 +153,7 @@ def _columns_of(stages: list[Stage]) -> tuple[str, ...]:
 
 
 def _checked_image(image: np.ndarray) -> np.ndarray:
-    image = np.require(image, requirements=["C", "W"])
+    image = np.array(image, order="C")  # a read-only array would be a second type to compile for
     if image.ndim != 3 or image.shape[2] != 3 or image.dtype != np.uint8 or not image.size:
         raise HiergraphError(
             f"Expected an H x W x 3 uint8 image, not {image.dtype} of shape {image.shape}. "

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hiergraph.pipeline.images.subtrees import grouped
-from hiergraph.pipeline.jit import kernel
+from hiergraph.pipeline.jit import helper, kernel
 
 
 @kernel
@@ -36,7 +36,7 @@ def adjacent_pairs(superpixels: np.ndarray, leaves: int) -> np.ndarray:
     return pairs
 
 
-@kernel
+@helper
 def _contacts(superpixels: np.ndarray, leaves: int) -> tuple[np.ndarray, np.ndarray]:
     """The labels of unlike neighbouring pixels in scan order, less most of the repeats."""
     height, width = superpixels.shape

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from hiergraph.pipeline.jit import inlined, kernel
+from hiergraph.pipeline.jit import helper, inlined, kernel
 
 RGB_TO_XYZ = np.array(
     [[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]]
@@ -119,7 +119,7 @@ def _cluster(
     return labels
 
 
-@kernel
+@helper
 def _tiled(lab: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
     tiles = np.zeros(grid[0] * grid[1] * PLANES)
     for y in range(lab.shape[0]):
@@ -129,7 +129,7 @@ def _tiled(lab: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
     return tiles
 
 
-@kernel
+@helper
 def _assign(
     tiles: np.ndarray,
     worst: np.ndarray,
@@ -197,7 +197,7 @@ def _offer(
         tiles[at + LABEL + i] = k if wins else label
 
 
-@kernel
+@helper
 def _find_worst(tiles: np.ndarray, worst: np.ndarray) -> None:
     """Floats from 0 up are ordered as their bits are, and the greatest of those vectorises."""
     for tile in range(len(worst)):
@@ -208,7 +208,7 @@ def _find_worst(tiles: np.ndarray, worst: np.ndarray) -> None:
         worst[tile] = np.int64(greatest).view(np.float64)
 
 
-@kernel
+@helper
 def _move_centres(lab: np.ndarray, labels: np.ndarray, centres: np.ndarray) -> None:
     sums = np.zeros((len(centres), SCALE + 1))
     for y in range(labels.shape[0]):
@@ -224,7 +224,7 @@ def _move_centres(lab: np.ndarray, labels: np.ndarray, centres: np.ndarray) -> N
             centres[k, column] = sums[k, column] / sums[k, SCALE]
 
 
-@kernel
+@helper
 def _widen_scales(lab: np.ndarray, labels: np.ndarray, centres: np.ndarray) -> None:
     for y in range(labels.shape[0]):
         for x in range(labels.shape[1]):

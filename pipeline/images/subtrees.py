@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hiergraph.pipeline.jit import inlined, kernel
+from hiergraph.pipeline.jit import helper, inlined, kernel
 
 
 @kernel
@@ -14,7 +14,7 @@ def add_up(values: np.ndarray, parent: np.ndarray) -> None:
             values[above, column] += values[node, column]
 
 
-@kernel
+@helper
 def grouped(items: np.ndarray, groups: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """A stable counting sort of uint32: the items by group, and where each group starts."""
     starts = np.zeros(count + 2, np.uint32)

@@ -6,7 +6,7 @@ It is the default, and on a small image Higra's calls would cost a third of the 
 import numpy as np
 
 from hiergraph.pipeline.images.subtrees import grouped
-from hiergraph.pipeline.jit import kernel
+from hiergraph.pipeline.jit import helper, kernel
 
 
 @kernel
@@ -38,7 +38,7 @@ def watershed_by_area(
     return _without_plateaus(parent, altitudes, leaves)
 
 
-@kernel
+@helper
 def _kruskal(pairs: np.ndarray, weights: np.ndarray, leaves: int) -> tuple[np.ndarray, np.ndarray]:
     """The binary tree that merges by rising weight, and the edge that makes each merge."""
     edges, heaviest = np.empty(len(weights), np.uint32), 0
@@ -57,7 +57,7 @@ def _kruskal(pairs: np.ndarray, weights: np.ndarray, leaves: int) -> tuple[np.nd
     return parent, spanning
 
 
-@kernel
+@helper
 def _top_of(node: int, top: np.ndarray) -> int:
     while top[node] != node:
         top[node] = top[top[node]]
@@ -65,7 +65,7 @@ def _top_of(node: int, top: np.ndarray) -> int:
     return node
 
 
-@kernel
+@helper
 def _without_plateaus(
     parent: np.ndarray, altitudes: np.ndarray, leaves: int
 ) -> tuple[np.ndarray, np.ndarray]:

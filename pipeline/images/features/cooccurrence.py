@@ -8,7 +8,7 @@ leaves an entry at no more than three nodes, and a region's entries are those of
 import numpy as np
 
 from hiergraph.pipeline.images.subtrees import add_up, common_ancestor, grouped
-from hiergraph.pipeline.jit import inlined, kernel
+from hiergraph.pipeline.jit import helper, inlined, kernel
 
 STEPS = ((0, 1), (1, 1), (1, 0), (1, -1))  # (down, right) at 0, 45, 90 and 135 degrees
 ANGLES = 5  # 180 degrees has the same statistics as 0
@@ -41,7 +41,7 @@ def cooccurrence_features(
     return inside, outside
 
 
-@kernel
+@helper
 def _list_entries(
     grey: np.ndarray,
     labels: np.ndarray,
@@ -86,7 +86,7 @@ def _list_entries(
     return entries, starts, total
 
 
-@kernel
+@helper
 def _linear_sums(
     entries: np.ndarray, starts: np.ndarray, parent: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -125,7 +125,7 @@ def _sum_terms(entries: np.ndarray, start: int, stop: int, sums: np.ndarray, nod
     sums[node, SECOND], sums[node, SECOND2] = seconds, seconds2
 
 
-@kernel
+@helper
 def _drop_unrepeated(entries: np.ndarray, starts: np.ndarray, matrix: np.ndarray) -> None:
     """A key that occurs once, as most do in a small image, adds nothing to `_repeats`."""
     start = end = np.uint32(0)
@@ -136,7 +136,7 @@ def _drop_unrepeated(entries: np.ndarray, starts: np.ndarray, matrix: np.ndarray
         start, starts[group] = starts[group], end
 
 
-@kernel
+@helper
 def _repeats(
     entries: np.ndarray,
     starts: np.ndarray,
@@ -188,7 +188,7 @@ def _touches(entry: int) -> int:
     return 1 - (entry >> 16 & 2)
 
 
-@kernel
+@helper
 def _statistics(sums: np.ndarray, repeats: np.ndarray, out: np.ndarray, slot: int) -> None:
     """Contrast, dissimilarity, homogeneity, energy, correlation and ASM, as `graycoprops`."""
     for node in range(len(sums)):

@@ -8,7 +8,7 @@ from hiergraph.pipeline.images.features.gradients import halved
 from hiergraph.pipeline.images.features.planes import MARGIN
 from hiergraph.pipeline.images.features.rich import spread
 from hiergraph.pipeline.images.subtrees import add_up
-from hiergraph.pipeline.jit import inlined, kernel
+from hiergraph.pipeline.jit import helper, inlined, kernel
 
 WAYS = 8
 POWERS = ((2, 0), (1, 1), (0, 2), (3, 0), (2, 1), (1, 2), (0, 3))
@@ -55,7 +55,7 @@ def layout_features(
     return out
 
 
-@kernel
+@helper
 def _contrasts(lab: np.ndarray, labels: np.ndarray, nodes: int) -> np.ndarray:
     sums = np.zeros((nodes, HALVES), np.int64)
     for y in range(labels.shape[0]):
@@ -73,7 +73,7 @@ def _contrasts(lab: np.ndarray, labels: np.ndarray, nodes: int) -> np.ndarray:
     return sums
 
 
-@kernel
+@helper
 def _moments(lab: np.ndarray, labels: np.ndarray, nodes: int) -> np.ndarray:
     """Along a run of one label only x changes, so the powers of y are applied once a run."""
     height, width = labels.shape

@@ -9,7 +9,7 @@ import numpy as np
 
 from hiergraph.pipeline.images.features.shape import convex_area, moment_features
 from hiergraph.pipeline.images.subtrees import common_ancestor, grouped
-from hiergraph.pipeline.jit import inlined, kernel
+from hiergraph.pipeline.jit import helper, inlined, kernel
 
 RING = ((-1, -1), (-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1))
 # A pixel's mark. Shifted by their places on the ring, eight marks add up to two bit masks.
@@ -73,7 +73,7 @@ def outline_features(
     return out
 
 
-@kernel
+@helper
 def _leaf_outlines(
     labels: np.ndarray, table: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

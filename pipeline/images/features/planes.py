@@ -7,7 +7,7 @@ a setting for the user's whole process would stop.
 import numpy as np
 
 from hiergraph.pipeline.images.slic import RGB_TO_XYZ, linear_light
-from hiergraph.pipeline.jit import inlined, kernel
+from hiergraph.pipeline.jit import helper, inlined, kernel
 
 MARGIN = 3
 """Round the Lab planes, so that no filter needs a test for the image's edge."""
@@ -60,7 +60,7 @@ def _curved(red: int, green: int, blue: int) -> tuple[int, int, int]:
     return along(0), along(1), along(2)
 
 
-@kernel
+@helper
 def _fill_margin(plane: np.ndarray, shape: tuple[int, int], mirror: bool) -> None:
     """Round an image of that shape, repeat its first pixel, or with `mirror` its second."""
     height, width = shape
@@ -111,7 +111,7 @@ def canny_edges(grey: np.ndarray) -> np.ndarray:
     return edges
 
 
-@kernel
+@helper
 def _blurred(grey: np.ndarray) -> np.ndarray:
     """With a margin of one pixel."""
     height, width = grey.shape
@@ -129,7 +129,7 @@ def _blurred(grey: np.ndarray) -> np.ndarray:
     return out
 
 
-@kernel
+@helper
 def _sobel(padded: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The slopes across and down, and the sum of their sizes: flat, with a margin of zeros."""
     out = np.zeros((3, padded.shape[0], padded.shape[1]), np.int16)

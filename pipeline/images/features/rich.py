@@ -6,7 +6,7 @@ from hiergraph.pipeline.images.features.gradients import DIRECTIONS, FINE
 from hiergraph.pipeline.images.features.patterns import SAMPLES
 from hiergraph.pipeline.images.features.planes import MARGIN
 from hiergraph.pipeline.images.subtrees import add_up
-from hiergraph.pipeline.jit import inlined, kernel
+from hiergraph.pipeline.jit import helper, inlined, kernel
 
 PATTERN_BINS = 6
 # Where each group of sums starts. The features stand in the same places.
@@ -42,7 +42,7 @@ def rich_features(
     return out
 
 
-@kernel
+@helper
 def _pixel_sums(
     lab: np.ndarray, patterns: np.ndarray, labels: np.ndarray, nodes: int
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -5,12 +5,12 @@ The set is the first `area` columns of `places`, whose rows are y and x.
 
 import numpy as np
 
-from hiergraph.pipeline.jit import kernel
+from hiergraph.pipeline.jit import helper
 
 LEFT, RIGHT, HULL_Y, HULL_X = range(4)
 
 
-@kernel
+@helper
 def convex_area(places: np.ndarray, area: int, top: int, bottom: int, scratch: np.ndarray) -> int:
     """The pixels in `skimage.morphology.convex_hull_image`. `scratch` is 4 x rows, or wider.
 
@@ -29,7 +29,7 @@ def convex_area(places: np.ndarray, area: int, top: int, bottom: int, scratch: n
     return total
 
 
-@kernel
+@helper
 def _sum_of_first_columns(scratch: np.ndarray, side: int, rows: int) -> int:
     """Add up, over the rows, the first pixel that is not left of the hull.
 
@@ -58,7 +58,7 @@ def _sum_of_first_columns(scratch: np.ndarray, side: int, rows: int) -> int:
     return total
 
 
-@kernel
+@helper
 def moment_features(places: np.ndarray, area: int) -> tuple[float, float, tuple[float, ...]]:
     """The eccentricity, the orientation and Hu's seven invariants."""
     sum_y = sum_x = 0
@@ -82,7 +82,7 @@ def moment_features(places: np.ndarray, area: int) -> tuple[float, float, tuple[
     return eccentricity, 0.5 * np.arctan2(2 * xy, yy - xx), hu
 
 
-@kernel
+@helper
 def _hu(
     yy: float, xx: float, xy: float, yyy: float, yyx: float, yxx: float, xxx: float
 ) -> tuple[float, ...]:
