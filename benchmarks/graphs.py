@@ -9,14 +9,13 @@ import torch
 from PIL import Image
 from skimage import data
 from skimage.segmentation import slic
-from torch_geometric.loader import DataLoader
 from torch_geometric.transforms import ToSLIC
 
 from benchmarks.inputs import write_photos
-from benchmarks.measure import HIERGRAPH, cifar_images, cifar_store, row, run, seconds_each
+from benchmarks.measure import HIERGRAPH, cifar_images, row, run, seconds_each
 from hiergraph.pipeline import GraphSettings, JobOptions, build_graphs, image_to_graph
 from hiergraph.pipeline.images.stages import HIERARCHIES, SEGMENTERS
-from hiergraph.trainer import GraphDataset, ShardLoader, ToHierarchy
+from hiergraph.trainer import ToHierarchy
 from tests.oracles.regions import plain_graph
 
 CIFAR_GRAPHS = 105_000
@@ -58,7 +57,9 @@ def one_image(scratch):
     for features in ("paper", "basic"):
         yield against_slic(f"`{features}` at 32 px", images, 20, features=features)
     paper = partial(image_to_graph, features="paper")
-    yield row("`paper`; the plain version", *processor_ms([paper, plain_graph], images[:2], 1), "ms")
+    yield row(
+        "`paper`; the plain version", *processor_ms([paper, plain_graph], images[:2], 1), "ms"
+    )
     for side, arrays in ((32, images), (512, [data.astronaut()])):
         tensors = torch.from_numpy(np.array(arrays)).permute(0, 3, 1, 2) / 255
         transforms = ToHierarchy(size=side), ToSLIC(n_segments=20, slic_zero=True)
@@ -112,9 +113,7 @@ def photo_folder(scratch):
     for segments in (20, 200):
         ours = seconds_each(build, [segments], 1) / len(files)
         bare = seconds_each(partial(decode_and_segment, segments=segments), files, 1)
-        yield row(
-            f"{segments} segments; decoding and `slic`", 1e3 * ours, 1e3 * bare, "ms", "<= 1"
-        )
+        yield row(f"{segments} segments; decoding and `slic`", 1e3 * ours, 1e3 * bare, "ms", "<= 1")
 
 
 def whole_build(scratch):
@@ -123,25 +122,9 @@ def whole_build(scratch):
     image_to_graph(images[0])  # so that the workers find the kernels cached
     usage = run(HIERGRAPH, "graphs", "cifar10", "--out", scratch / "store")
     serial = CIFAR_GRAPHS * seconds_each(bare_slic, images)
-    yield row(f"CIFAR-10; {CIFAR_GRAPHS:,} serial `slic` calls", usage.seconds, serial, "s", "<= 0.7")
+    yield row(
+        f"CIFAR-10; {CIFAR_GRAPHS:,} serial `slic` calls", usage.seconds, serial, "s", "<= 0.7"
+    )
     size = sum(file.stat().st_size for file in (scratch / "store").rglob("*") if file.is_file())
     yield row("the store's size; the limit", size / 1e9, 2.3, "GB", "<= 1")
     yield row("peak memory of all processes; the limit", usage.gigabytes, 2, "GB", "< 1")
-
-
-def loader(scratch):
-    cifar_store(scratch / "store", "--limit", 16_000)
-
-    def rate(batches):
-        return len(graphs) / seconds_each(
-            lambda epoch: sum(len(batch) for batch in epoch), [batches]
-        )
-
-    for adj in ("hierarchy", "knn"):
-        graphs = list(GraphDataset(scratch / "store", adj=adj))
-        ours = rate(ShardLoader(scratch / "store", adj=adj, shuffle=True))
-        pyg = rate(DataLoader(graphs, batch_size=64, shuffle=True))
-        target = ">= 1" if adj == "hierarchy" else ""
-        yield row(f"{adj} from disk; `DataLoader` from memory", ours, pyg, "graphs/s", target)
-        lazy = rate(DataLoader(GraphDataset(scratch / "store", adj=adj), 64, shuffle=True))
-        yield row(f"{adj} through `GraphDataset`; from a list", lazy, pyg, "graphs/s")

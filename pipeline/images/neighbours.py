@@ -22,7 +22,7 @@ def adjacent_pairs(superpixels: np.ndarray, leaves: int) -> np.ndarray:
                 rank[region], met[count] = count, region
                 count += 1
         firsts[i], seconds[i] = min(rank[a], rank[b]), b if rank[a] < rank[b] else a
-    others, starts = grouped(seconds, firsts, count)
+    others, starts = grouped(seconds, firsts, leaves)
 
     listed_under, edges = np.full(leaves, -1, np.int32), 0
     for owner in range(count):

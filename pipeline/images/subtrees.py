@@ -52,7 +52,7 @@ def depth_first(
             largest[above] = node
 
     number, first = np.empty(nodes, np.uint32), np.empty(nodes, np.uint32)
-    new_parent, free = np.empty(nodes, np.uint32), np.zeros(nodes, np.int64)
+    new_parent, free = np.empty(nodes, np.int32), np.zeros(nodes, np.int64)
     for node in range(nodes - 1, -1, -1):
         above = parent[node]
         if above == node:
@@ -88,7 +88,7 @@ def ancestor_table(parent: np.ndarray) -> np.ndarray:
 @inlined
 def common_ancestor(table: np.ndarray, low: int, high: int) -> int:
     """The lowest that holds both nodes, low < high: the highest parent of those in between."""
-    level = _log2(high - low)
+    level = _log2(np.int64(high - low))
     return max(table[level, low], table[level, np.uint32(high - (1 << level))])
 
 

@@ -153,7 +153,7 @@ def _repeats(
     """
     nodes = len(parent)
     repeats_in, repeats_out = np.empty(nodes, np.int64), np.empty(nodes, np.int64)
-    inside, outside = 0, total
+    inside, outside = empty = np.int64(0), total
     for node in range(nodes):
         start, stop = starts[2 * first[node]], starts[2 * node + 2]
         if first[node] != node:
@@ -162,7 +162,7 @@ def _repeats(
         inside, outside = _add(entries, starts[2 * node], stop, matrix, inside, outside)
         repeats_in[node], repeats_out[node] = inside, outside
         if parent[node] > node + 1:
-            inside, outside = 0, total
+            inside, outside = empty
             for i in range(start, stop):
                 matrix[entries[i] & KEY, 0] = 0
                 matrix[entries[i] & KEY, 1] += _touches(entries[i])

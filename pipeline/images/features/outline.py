@@ -163,7 +163,7 @@ def _measure(
         places[0, i], places[1, i] = y, x
         left, right, top, bottom = min(left, x), max(right, x + 1), min(top, y), max(bottom, y + 1)
         red, green, blue = red + image[y, x, 0], green + image[y, x, 1], blue + image[y, x, 2]
-    convex = convex_area(places, area, top, bottom, hull)
+    convex = convex_area(places, area, top, bottom - top, hull)
     eccentricity, orientation, hu = moment_features(places, area)
     out[node, 0], out[node, 1] = left, min(right, width - 1)
     out[node, 2], out[node, 3] = top, min(bottom, height - 1)

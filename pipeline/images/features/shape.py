@@ -11,12 +11,11 @@ LEFT, RIGHT, HULL_Y, HULL_X = range(4)
 
 
 @helper
-def convex_area(places: np.ndarray, area: int, top: int, bottom: int, scratch: np.ndarray) -> int:
+def convex_area(places: np.ndarray, area: int, top: int, rows: int, scratch: np.ndarray) -> int:
     """The pixels in `skimage.morphology.convex_hull_image`. `scratch` is 4 x rows, or wider.
 
     Only each row's two ends can be on the hull, and its right side is its left side mirrored.
     """
-    rows = bottom - top
     for y in range(rows):
         scratch[LEFT, y] = scratch[RIGHT, y] = 2**30
     for i in range(area):
