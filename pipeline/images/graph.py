@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from inspect import Parameter
 from typing import Any
 
@@ -104,7 +104,16 @@ def image_to_graph(
     "basic" five of them, and "rich" the 104 followed by 91 more. `parameters` reach the stages,
     as in `{"segmenter.compactness": 30}`.
     """
-    return GraphMaker(segments, features, segmenter, hierarchy, parameters)(image)
+    choices = (segments, features, segmenter, hierarchy)
+    maker = None if parameters else _built_in_maker(*choices)
+    return (maker or GraphMaker(*choices, parameters))(image)
+
+
+@lru_cache(maxsize=16)
+def _built_in_maker(*choices: Any) -> GraphMaker | None:
+    """Only ours are kept: a plug-in may be registered anew, as when a notebook's cell runs."""
+    maker = GraphMaker(*choices)
+    return None if maker.code else maker
 
 
 class _Step:
