@@ -27,6 +27,7 @@ from tests.generated import picture, write_pictures
 from tests.support import IN_PROCESS, ROOT
 
 MARKUP = "=<img src=x onerror=alert(1)>&lt;%{x} $a^$ 犬"
+DOTS = ".scatterlayer .point:not([style*='fill: none'])"
 CLASSES = sorted(['<b>"b,"', "<!--<script>", "=1+1", "2024-01", *(f"c{n}" for n in range(36))])
 PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
 
@@ -205,14 +206,18 @@ def test_confused_pairs_are_ranked_with_their_samples(desktop, study):
 
 def test_the_map_zooms_filters_and_shows_a_sample(desktop, study):
     figure, outcome = chart(desktop, "map"), study.outcome
-    dots, wrong = figure.locator(".scatterlayer .point"), outcome.logits.argmax(1) != outcome.labels
+    dots, wrong = figure.locator(DOTS), outcome.logits.argmax(1) != outcome.labels
     assert dots.count() == len(wrong)
+    assert len(traces(figure)[0]["x"]) == wrong.sum()
     desktop.check("[name=errors]")
-    assert settled(desktop) and dots.count() == wrong.sum()  # noqa: PT018
+    settled(desktop)
+    assert dots.count() == wrong.sum()
     desktop.uncheck("[name=errors]")
+    settled(desktop)
     desktop.select_option("[name=only]", label="c7")
     members = np.array(outcome.names)[outcome.labels == CLASSES.index("c7")].tolist()
-    assert settled(desktop) and dots.count() == len(members)  # noqa: PT018
+    settled(desktop)
+    assert dots.count() == len(members)
     desktop.mouse.click(*middle(dots.last), delay=60)
     assert sources(desktop.locator(".selected")) == members[-1:]
     figure.locator("[data-title='Zoom in']").click()
@@ -338,7 +343,7 @@ def test_a_phone_can_read_and_scroll(browser, study):
 def test_clouds_turn_but_let_a_phone_scroll(open_report, cloud_run, plugged):
     with open_report(plugged[1], cloud_run, device=PHONE) as page:
         blind, clouds = page.locator("section").all()
-        assert blind.locator("[data-chart=map] .scatterlayer .point").count() == 12
+        assert chart(blind, "map").locator(DOTS).count() == 12
         canvas = clouds.locator(".selected canvas")
         views = [canvas.evaluate("canvas => canvas.toDataURL()")]
         for turn in (
@@ -386,10 +391,10 @@ def test_a_mismatch_is_refused_or_stated_and_format_1_is_honest(cli, open_report
 
 
 def test_scarce_pictures_go_to_the_leading_pairs(open_report, study, monkeypatch):
-    monkeypatch.setattr(report_page, "PICTURE_BYTES", 8000)
+    monkeypatch.setattr(report_page, "SAMPLE_BYTES", 12_000)
     with open_report(study.runs[1]) as page:
         previews = page.evaluate("SECTIONS[0].samples.preview")
-        assert sum(map(len, previews[:-1])) <= 8000
+        assert sum(map(len, previews[:-1])) <= 12_000 - sum(map(len, study.outcome.names))
         assert len(previews) < len(study.outcome.names)
         assert page.locator(".pairs img").count() == page.locator(".pairs .sample").count() >= 10
 

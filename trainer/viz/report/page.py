@@ -20,8 +20,8 @@ from hiergraph.trainer.viz.report.predictions import Predictions
 from hiergraph.trainer.viz.report.samples import MAPPED, class_sizes, embed_samples
 
 MAX_CLASSES = 2000
-PICTURE_BYTES = 3_300_000
-"""With Plotly's 4.8 MB, this leaves a page of six runs under 10 MB."""
+SAMPLE_BYTES = 4_500_000
+"""With Plotly's 4.8 MB and the scores, this keeps a page under 10 MB."""
 _FORMAT_1_SPLITS = {
     "stratified": "All samples were pooled, and each class was split 80/5/15 at random."
 }
@@ -51,7 +51,7 @@ def write_report(
         run.mismatch(data, allow_mismatch)  # before any run is scored
         name = run.name if distinct_names else str(given)
         groups.setdefault(data.digest, (data, {}))[1][name] = run
-    room = PICTURE_BYTES / len(groups)
+    room = SAMPLE_BYTES / len(groups)
     sections = [_section(*group, device, allow_mismatch, room) for group in groups.values()]
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "web"),

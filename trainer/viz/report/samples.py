@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,14 +19,18 @@ MOST_NAMED = 10_000
 MOST_MASKED = 150
 THUMBNAIL_SIDE, MASK_SIDE = 96, 320
 PREVIEW_POINTS = 512
+_RUN_BYTES = 20
+"""About what each run adds to the page for each sample."""
 
 
 def embed_samples(
     store: Store, split: str, runs: Sequence[Predictions], palette: Palette, room: float
 ) -> tuple[Record, list[Record]]:
-    """The samples' columns, and each run's. Pictures go to the most urgent, up to `room` bytes."""
+    """The samples' columns, and each run's. Pictures fill the `room`, most urgent first."""
     regions = runs[0].regions
     listed = most_urgent(runs, MOST_MASKED if regions else MOST_NAMED)
+    names = store.column(split, "name")[listed].tolist()
+    room = max(room - len(json.dumps(names)) - _RUN_BYTES * len(runs) * len(names), room / 3)
     trial = _pictures(store, split, np.arange(min(8, len(listed))), runs, palette)
     pictures = _pictures(
         store, split, listed[: 1 + int(room / _bytes(trial).mean())], runs, palette
@@ -34,7 +39,7 @@ def embed_samples(
     listed = listed[: len(pictures)] if regions else listed
     preview, *masks = zip(*pictures, strict=True)
     samples = {
-        "name": store.column(split, "name")[listed].tolist(),
+        "name": names[: len(listed)],
         "label": store.column(split, "y")[listed].tolist(),
         "index": np.argsort(source_order(store, split))[listed].tolist(),
         "preview": preview,

@@ -40,7 +40,7 @@ function withLegend(traces, layout, width, most = lettersIn(width - 90)) {
   const room = 19 * Math.ceil(names.length / columns) + 18;
   const legend = {
     orientation: "h", xref: "container", x: 0, yref: "container", y: 1, yanchor: "top",
-    maxheight: 1e4, tracegroupgap: 0, traceorder: "normal", font: { size: 11 },
+    maxheight: 1e4, tracegroupgap: 0, traceorder: "normal", font: { size: 11 }, ...layout.legend,
   };
   const margin = { l: 10, r: 10, b: 10, ...layout.margin, t: room };
   return {
@@ -159,13 +159,16 @@ function map({ run, classes, samples, dots, width, chooseDot }) {
     name: classes[style], mode: "markers", hoverinfo: "text",
     customdata: members.map(([at]) => at), x: members.map((dot) => dot[1]), y: members.map((dot) => dot[2]),
     text: members.map(([at]) => `${plain(classes[samples.label[at]])}, said ${plain(classes[run.said[at]])}`),
-    marker: {
-      size: 7, color: colour(style), symbol: Math.floor(style / COLOURS.length),
-      line: { color: "#111", width: members.map(([at]) => (run.said[at] === samples.label[at] ? 0 : 1.2)) },
-    },
+    marker: { size: 7, color: colour(style), symbol: Math.floor(style / COLOURS.length) },
   }));
+  const wrong = dots.filter(([at]) => run.said[at] !== samples.label[at]);
+  traces.unshift({
+    name: "", showlegend: false, mode: "markers", hoverinfo: "skip", x: wrong.map((dot) => dot[1]), y: wrong.map((dot) => dot[2]),
+    marker: { size: 12, symbol: "circle-open", color: "#333", line: { width: 0.7 } },
+  });
   const axis = { showticklabels: false, showgrid: false, showline: true, mirror: true, range: [-0.03, 1.03] };
   const layout = { height: Math.min(width, 560), xaxis: axis, yaxis: { ...axis }, showlegend: false };
+  layout.legend = { itemclick: false, itemdoubleclick: false }; // a hidden class would leave its rings
   const rows = dots.map(([at, x, y]) => [samples.name[at], classes[samples.label[at]], classes[run.said[at]], x, y]);
   const hasLegend = dots.length && classes.length <= STYLES;
   return {

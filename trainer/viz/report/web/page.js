@@ -24,6 +24,7 @@ async function start(section, data) {
   const runs = data.runs.map((run) => prepare(run, data));
   const view = { ...data, runs, chooseCell, chooseDot };
   const cards = (places) => places.map((at) => sampleCard(view, at));
+  const isBare = (at) => at >= data.samples.preview.length;
   const figures = [...section.querySelectorAll("[data-chart]")];
   const drawings = new Map(figures.map((figure) => [figure, chart(figure, view)]));
 
@@ -32,7 +33,7 @@ async function start(section, data) {
     [controls.truth.value, controls.said.value] = [truth, said];
     const part = cell.examples.length < cell.count && !data.regions ? ` (${cell.examples.length} shown)` : "";
     find(".cell p").textContent = view.run.describe(cell) + part;
-    find(".cell .gallery").replaceChildren(...cards(cell.examples));
+    find(".cell .gallery").replaceChildren(...cards(cell.examples.toSorted((a, b) => isBare(a) - isBare(b))));
     if (scroll) find(".cell").scrollIntoView({ block: "nearest" });
   }
 
