@@ -4,54 +4,90 @@ Each thread takes a graph through all of its steps before it starts the next. Th
 and the shared weights then stay in that core's cache, and threads never wait for each other.
 """
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from numba import prange
 from torch import Tensor
-from torch.nn.functional import pad
 
-from hiergraph.pipeline.jit import kernel, parallel
+from hiergraph.pipeline.jit import inlined, kernel, parallel
+from hiergraph.trainer.kernels import recompute
 from hiergraph.trainer.kernels.gated_step import (
+    MOMENTS,
+    TARGET,
+    Layer,
     record_size,
     scratch_size,
     step_backward,
     step_forward,
 )
-from hiergraph.trainer.kernels.rows import as_rows, put, row_dtype
-from hiergraph.trainer.kernels.workspace import as_array, borrow, thread_count
-
-TAPE_BYTES = 2**31
-_WIDEST = 512  # rows are unrolled, so wider ones would take minutes to compile
-
-
-def lay_out(
-    h: Tensor, e: Tensor, edge_index: Tensor, ptr: Tensor, steps: Tensor
-) -> tuple[np.ndarray, ...] | None:
-    """The kernel checks no bounds: None unless edges come graph by graph and stay inside."""
-    fits = e.shape == (edge_index.shape[1], h.shape[1]) and len(steps) == len(ptr) - 1
-    if not fits or len(h) != ptr[-1] or h.shape[1] > _WIDEST:
-        return None
-    (source, target), starts = as_array(edge_index), as_array(ptr)
-    edge_ptr = np.searchsorted(target, starts)  # sound only if the check below holds
-    counts = np.diff(edge_ptr)
-    if counts.min() < 0 or counts.sum() != len(target):
-        return None
-    first, end = np.repeat(starts[:-1], counts), np.repeat(starts[1:], counts)
-    inside = all(((first <= ends) & (ends < end)).all() for ends in (source, target))
-    return (as_array(edge_index), starts, edge_ptr, as_array(steps)) if inside else None
+from hiergraph.trainer.kernels.graphs import Graphs, in_groups, without_sole_edges
+from hiergraph.trainer.kernels.padded import as_factors, padded, rows_of, wants_pairs
+from hiergraph.trainer.kernels.recompute import State
+from hiergraph.trainer.kernels.rows import get, put, row_dtype
+from hiergraph.trainer.kernels.workspace import borrow, thread_count
 
 
 def gated_steps(
-    h: Tensor, e: Tensor, weights: Tensor, vectors: Tensor, graphs: tuple[np.ndarray, ...]
-) -> tuple[Tensor, Tensor]:
-    inputs = (h, e, weights, vectors)
-    keep_records = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
-    return _GatedSteps.apply(*inputs, graphs, keep_records)
+    h: Tensor,
+    e: Tensor,
+    graphs: Graphs,
+    maps: Sequence[tuple[Tensor, Tensor]],
+    norms: Sequence[Tensor],
+    gate_floor: float,
+    final: bool,
+) -> State:
+    """Apply the layer `graphs.steps[g]` times to graph g. With `final`, `e` comes back as it was.
+
+    `maps` are weights with their biases, and `norms` gains and biases, in `gated_step.py`'s order.
+    """
+    width, most, rows = h.shape[1], int(graphs.steps.max(initial=0)), e
+    if final and most > 1 and gate_floor == 0:
+        graphs, kept = without_sole_edges(graphs)
+        rows = e if len(kept) == len(e) else e.index_select(0, torch.from_numpy(kept))
+    parameters = (*_arranged(maps, norms), gate_floor, wants_pairs())
+
+    def advance(group: Graphs, first: int, end: int, h: Tensor, e: Tensor) -> State:
+        stretch = group._replace(steps=np.clip(group.steps - first, 0, end - first))
+        is_taped = torch.is_grad_enabled()
+        return _GatedSteps.apply(h, e, *parameters, stretch, final and end == most, is_taped)
+
+    def step_bytes(group: Graphs) -> int:
+        return int(record_size(group.ptr[-1], group.edge_ptr[-1])) * row_dtype(width).itemsize
+
+    if most <= 1 or recompute.has_room(most, step_bytes(graphs)):
+        new_h, new_e = advance(graphs, 0, most, padded(h), padded(rows))
+    else:  # a graph for each thread leaves room for the most steps
+        groups = list(in_groups(graphs, thread_count()))
+        vertices = padded(h).split([group.ptr[-1] for group in groups])
+        edges = padded(rows).split([group.edge_ptr[-1] for group in groups])
+        results = []
+        for group, *state in zip(groups, vertices, edges, strict=True):
+            stretches = (partial(advance, group), 0, most, step_bytes(group))
+            results.append(
+                recompute.redone(partial(recompute.in_bounded_memory, *stretches), *state)
+            )
+        new_h, new_e = map(torch.cat, zip(*results, strict=True))
+    if new_h.shape[1] > width:
+        new_h, new_e = new_h[:, :width], new_e[:, :width]
+    return new_h, e if final else new_e
+
+
+def _arranged(maps: Sequence[tuple[Tensor, Tensor]], norms: Sequence[Tensor]) -> State:
+    """The weights and vectors, with the maps that make the scores centred over their outputs."""
+    weights, biases = (torch.stack(each) for each in zip(*maps, strict=True))
+    scoring, bias = weights[TARGET:], biases[TARGET:].sum(0)
+    vectors = [*biases[:TARGET], bias - bias.mean(), torch.zeros_like(bias), *norms]
+    weights = torch.cat([weights[:TARGET], scoring - scoring.mean(1, keepdim=True)])
+    return weights, padded(torch.stack(vectors))
 
 
 class _GatedSteps(torch.autograd.Function):
+    """On padded rows. With `final`, the last step updates no edges, and none are returned."""
+
     @staticmethod
     def forward(
         ctx: Any,
@@ -59,63 +95,55 @@ class _GatedSteps(torch.autograd.Function):
         e: Tensor,
         weights: Tensor,
         vectors: Tensor,
-        graphs: tuple[np.ndarray, ...],
-        keep_records: bool,
-    ) -> tuple[Tensor, Tensor]:
-        _, ptr, edge_ptr, steps = graphs
-        sizes = record_size(np.diff(ptr), np.diff(edge_ptr))
-        cuts = _share_out(sizes * (steps + 1), thread_count())
-        if keep_records:
-            offsets, strides = np.cumsum([0, *(sizes * (steps + 1))]), sizes
+        gate_floor: float,
+        paired: bool,
+        graphs: Graphs,
+        final: bool,
+        is_taped: bool,
+    ) -> State:
+        width, dtype = weights.shape[1], row_dtype(weights.shape[1])
+        sizes = record_size(np.diff(graphs.ptr), np.diff(graphs.edge_ptr))
+        cuts = _share_out(sizes * graphs.steps, thread_count())
+        if is_taped:
+            offsets, strides = np.append(0, np.cumsum(sizes * graphs.steps)), sizes
         else:  # each thread rewrites one record
             threads = np.repeat(np.arange(len(cuts)), [*np.diff(cuts), 1])
-            offsets, strides = threads * sizes.max(), np.zeros_like(sizes)
-        dtype = row_dtype(h.shape[1])
-        moments = borrow(2 * offsets[-1], np.dtype("f4")).reshape(-1, 2)
-        tape = (borrow(offsets[-1], dtype), moments, offsets, strides)
-        out_h, out_e = h.new_empty(h.shape), e.new_empty(e.shape)
-        _forward(
-            (as_array(h), as_array(e)),
-            (out_h.numpy(), out_e.numpy()),
-            _padded(weights.mT, dtype),
-            _padded(vectors, dtype),
-            graphs,
-            tape,
-            cuts,
-        )
-        if keep_records:
-            # As saved tensors, the tape is released by the backward pass, not with the output.
-            records = (torch.from_numpy(array.view(np.float32)) for array in tape[:2])
-            ctx.save_for_backward(weights, vectors, *records)
-            ctx.layout = (graphs, offsets, strides, cuts, dtype)
-        return out_h, out_e
+            offsets, strides = threads * sizes.max(initial=0), np.zeros_like(sizes)
+        tape = borrow(offsets[-1], dtype), borrow(MOMENTS * offsets[-1], np.dtype("f4"))
+        out = h.new_empty(h.shape), e.new_empty(e.shape)
+        settings = np.float32(1 / width), np.float32(gate_floor), paired
+        layer = as_factors(weights.mT, paired), rows_of(vectors, dtype), *settings
+        states = (tuple(rows_of(each, dtype) for each in state) for state in ((h, e), out))
+        layout = (graphs, (offsets, strides), cuts, final)
+        _forward(*states, layer, tape, _scratch(graphs, cuts, dtype), *layout)
+        # As saved tensors, the tape is released by the backward pass, not with the output.
+        records = (torch.from_numpy(array.view(np.float32)) for array in tape)
+        ctx.save_for_backward(h, e, weights, vectors, *records, *out * int(graphs.steps.max() > 1))
+        ctx.settings, ctx.layout = settings, layout
+        return out[0], e.new_empty(0, e.shape[1]) if final else out[1]
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, grad_h: Tensor, grad_e: Tensor) -> tuple[Tensor | None, ...]:
-        weights, vectors, records, moments = ctx.saved_tensors
-        graphs, offsets, strides, cuts, dtype = ctx.layout
-        width, threads = grad_h.shape[1], len(cuts) - 1
-        grad_weights = torch.zeros(threads, 5, width, dtype.itemsize // 4)
-        grad_vectors = torch.zeros(threads, len(vectors), dtype.itemsize // 4)
-        out_h, out_e = grad_h.new_empty(grad_h.shape), grad_e.new_empty(grad_e.shape)
+    def backward(ctx: Any, *after: Tensor) -> tuple[Tensor | None, ...]:
+        h, e, weights, vectors, records, moments, *out = ctx.saved_tensors
+        (graphs, _, cuts, _), width = ctx.layout, weights.shape[1]
+        dtype, threads = row_dtype(width), len(cuts) - 1
+        shares = h.new_zeros(threads, 5, width, h.shape[1]), h.new_zeros(threads, *vectors.shape)
+        grads, rewound = (h.new_empty(h.shape), e.new_empty(e.shape)), [x.clone() for x in out]
+        pairs = ((h, e), rewound or (h, e), after, grads, shares)
         _backward(
-            (as_array(grad_h), as_array(grad_e)),
-            (out_h.numpy(), out_e.numpy()),
-            _padded(weights, dtype),
-            _padded(vectors, dtype),
-            as_rows(grad_weights.numpy(), dtype),
-            as_rows(grad_vectors.numpy(), dtype),
-            graphs,
-            (records.numpy().view(dtype), moments.numpy(), offsets, strides),
-            cuts,
+            *(tuple(rows_of(each, dtype) for each in pair) for pair in pairs),
+            (as_factors(weights, ctx.settings[-1]), rows_of(vectors, dtype), *ctx.settings),
+            (records.numpy().view(dtype), moments.numpy()),
+            _scratch(graphs, cuts, dtype),
+            *ctx.layout,
         )
-        grads = grad_weights.sum(0)[..., :width].mT, grad_vectors.sum(0)[:, :width]
-        return out_h, out_e, *grads, None, None
+        return *grads, shares[0].sum(0)[..., :width].mT, shares[1].sum(0), *[None] * 5
 
 
-def _padded(tensor: Tensor, dtype: np.dtype) -> np.ndarray:
-    return as_rows(as_array(pad(tensor, (0, dtype.itemsize // 4 - tensor.shape[-1]))), dtype)
+def _scratch(graphs: Graphs, cuts: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    size = scratch_size(int(np.diff(graphs.ptr).max()))
+    return rows_of(torch.empty(len(cuts) - 1, size, dtype.itemsize // 4), dtype)
 
 
 def _share_out(costs: np.ndarray, threads: int) -> np.ndarray:
@@ -127,93 +155,129 @@ def _share_out(costs: np.ndarray, threads: int) -> np.ndarray:
 
 @parallel
 def _forward(
-    state: Any, out: Any, weights: Any, vectors: Any, graphs: Any, tape: Any, cuts: np.ndarray
+    state: Any,
+    out: Any,
+    layer: Any,
+    tape: Any,
+    scratch: np.ndarray,
+    graphs: Graphs,
+    places: Any,
+    cuts: np.ndarray,
+    final: bool,
 ) -> None:
     for thread in prange(len(cuts) - 1):
-        for graph in range(cuts[thread], cuts[thread + 1]):
-            _graph_forward(graph, state, out, weights, vectors, graphs, tape)
+        for at in range(cuts[thread], cuts[thread + 1]):
+            _graph_forward(at, state, out, layer, tape, scratch[thread], graphs, places, final)
 
 
 @parallel
 def _backward(
+    state: Any,
+    rewound: Any,
+    after: Any,
     grads: Any,
-    out: Any,
-    weights: np.ndarray,
-    vectors: np.ndarray,
-    grad_weights: np.ndarray,
-    grad_vectors: np.ndarray,
-    graphs: Any,
+    shares: Any,
+    layer: Any,
     tape: Any,
+    scratch: np.ndarray,
+    graphs: Graphs,
+    places: Any,
     cuts: np.ndarray,
+    final: bool,
 ) -> None:
     for thread in prange(len(cuts) - 1):
-        for graph in range(cuts[thread], cuts[thread + 1]):
-            own_grads = grad_weights[thread], grad_vectors[thread]
-            _graph_backward(graph, grads, out, (weights, vectors), own_grads, graphs, tape)
+        for at in range(cuts[thread], cuts[thread + 1]):
+            own = shares[0][thread], shares[1][thread], scratch[thread]
+            _graph_backward(
+                at, state, rewound, after, grads, own, layer, tape, graphs, places, final
+            )
 
 
 @kernel
 def _graph_forward(
-    number: int, state: Any, out: Any, weights: Any, vectors: Any, graphs: Any, tape: Any
+    number: int,
+    state: Any,
+    out: Any,
+    layer: Any,
+    tape: Any,
+    scratch: np.ndarray,
+    graphs: Graphs,
+    places: Any,
+    final: bool,
 ) -> None:
-    spans, graph, steps = _one_graph(number, graphs)
-    records, moments, offsets, strides = tape
-    scratch = np.empty(scratch_size(graph[0]), records.dtype)
-    at = offsets[number]
-    _copy_in(records[at:], state, spans)
-    for _ in range(steps):
-        following = records[at + strides[number] :]
-        step_forward(records[at:], moments[at:], following, graph, weights, vectors, scratch)
-        at += strides[number]
-    _copy_out(records[at:], out, spans)
+    graph, steps = _one_graph(graphs, number), graphs.steps[number]
+    state, out = _rows(state, graphs, number), _rows(out, graphs, number)
+    if steps == 0:
+        _copy(out[0], state[0])
+        _copy(out[1], state[1])
+    for step in range(steps):
+        record, updates_edges = _record(tape, places, number, step), step + final < steps
+        step_forward(
+            out if step else state, out, record, graph, Layer(*layer), scratch, updates_edges
+        )
 
 
 @kernel
 def _graph_backward(
-    number: int, grads: Any, out: Any, parameters: Any, own_grads: Any, graphs: Any, tape: Any
+    number: int,
+    state: Any,
+    rewound: Any,
+    after: Any,
+    grads: Any,
+    own: Any,
+    layer: Any,
+    tape: Any,
+    graphs: Graphs,
+    places: Any,
+    final: bool,
 ) -> None:
-    spans, graph, steps = _one_graph(number, graphs)
-    records, moments, offsets, strides = tape
-    scratch = np.empty(scratch_size(graph[0]), records.dtype)
-    state = np.empty(graph[0] + len(graph[1]), records.dtype)
-    _copy_in(state, grads, spans)
+    graph, steps = _one_graph(graphs, number), graphs.steps[number]
+    state, rewound = _rows(state, graphs, number), _rows(rewound, graphs, number)
+    after, grads = _rows(after, graphs, number), _rows(grads, graphs, number)
+    if steps == 0:
+        _copy(grads[0], after[0])
+        _copy(grads[1], after[1])
     for step in range(steps - 1, -1, -1):
-        at = offsets[number] + step * strides[number]
-        step_backward(records[at:], moments[at:], state, graph, parameters, own_grads, scratch)
-    _copy_out(state, out, spans)
+        step_backward(
+            rewound if step else state,
+            (after if step == steps - 1 else grads, grads),
+            _record(tape, places, number, step),
+            graph,
+            Layer(*layer),
+            own[:2],
+            own[2],
+            step + final < steps,
+            step > 0,
+        )
+
+
+@inlined
+def _one_graph(graphs: Graphs, number: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    """Its sources, targets and sole sources, and the first vertex that is a target."""
+    edges = slice(graphs.edge_ptr[number], graphs.edge_ptr[number + 1])
+    sole_sources = graphs.sole_sources[graphs.ptr[number] : graphs.ptr[number + 1]]
+    first_target = len(sole_sources)
+    for target in graphs.targets[edges]:
+        first_target = min(first_target, target)
+    return graphs.sources[edges], graphs.targets[edges], sole_sources, first_target
+
+
+@inlined
+def _rows(state: Any, graphs: Graphs, number: int) -> tuple[np.ndarray, np.ndarray]:
+    (h, e), ptr, edge_ptr = state, graphs.ptr, graphs.edge_ptr
+    return h[ptr[number] : ptr[number + 1]], e[edge_ptr[number] : edge_ptr[number + 1]]
+
+
+@inlined
+def _record(tape: Any, places: Any, number: int, step: int) -> tuple[np.ndarray, np.ndarray]:
+    at = places[0][number] + step * places[1][number]
+    return tape[0][at:], tape[1][MOMENTS * at :]
 
 
 @kernel
-def _one_graph(number: int, graphs: Any) -> tuple[Any, tuple[int, np.ndarray, np.ndarray], int]:
-    """Its vertex and edge ranges in the batch; its size and edges on its own; and its steps."""
-    edge_index, ptr, edge_ptr, steps = graphs
-    (first, end), (start, stop) = spans = (
-        (ptr[number], ptr[number + 1]),
-        (edge_ptr[number], edge_ptr[number + 1]),
-    )
-    graph = end - first, edge_index[0, start:stop] - first, edge_index[1, start:stop] - first
-    return spans, graph, steps[number]
-
-
-@kernel
-def _copy_in(rows: np.ndarray, arrays: Any, spans: Any) -> None:
-    """Pad a graph's vertex features, then its edge features, into consecutive rows."""
-    flat, padded, row = rows.view(np.float32), rows.itemsize // 4, 0
-    for kind in range(2):
-        for values in arrays[kind][spans[kind][0] : spans[kind][1]]:
-            put(rows, row, 0.0)
-            target = flat[row * padded :]
-            for column in range(len(values)):
-                target[column] = values[column]
-            row += 1
-
-
-@kernel
-def _copy_out(rows: np.ndarray, arrays: Any, spans: Any) -> None:
-    flat, padded, row = rows.view(np.float32), rows.itemsize // 4, 0
-    for kind in range(2):
-        for values in arrays[kind][spans[kind][0] : spans[kind][1]]:
-            source = flat[row * padded :]
-            for column in range(len(values)):
-                values[column] = source[column]
-            row += 1
+def _copy(out: np.ndarray, rows: np.ndarray) -> None:
+    """Rows that are missing count as 0."""
+    for i in range(len(out)):
+        put(out, i, 0.0)
+    for i in range(len(rows)):
+        put(out, i, get(rows, i))

@@ -1,22 +1,22 @@
 """One GatedGCN step on one graph, forward and backward: equations 7 to 10 of the HGCIC paper.
 
-A step leaves a record of rows for its backward pass. Gates are not in it: recomputing one costs
-less than fetching it from memory. Edges go through in blocks that fit the cache. A norm's sums are
-taken in one loop and used in the next, so that no loop waits for its own square root.
+A step leaves a record for its backward pass, and fetching it from memory is slow, so it is small.
+Gates are recomputed. A step's input is not kept: it is the output less the update. The maps that
+make the scores come centred over their outputs, so a score's norm has no mean to take.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hiergraph.pipeline.jit import inlined, kernel
-from hiergraph.trainer.kernels.products import add_product, add_transposed_product, linear
-from hiergraph.trainer.kernels.row_math import Row, add_to, add_to_tile, at_least, sigmoid
+from hiergraph.trainer.kernels.norms import add_update, inverse_deviation, update_backward
+from hiergraph.trainer.kernels.products import add_transposed_product, product
+from hiergraph.trainer.kernels.row_math import add_rows, add_to, add_to_tile, at_least, sigmoid
 from hiergraph.trainer.kernels.rows import (
     get,
     get_tile,
     if_greater,
-    lane,
     put,
     put_tile,
     tile_count,
@@ -24,248 +24,202 @@ from hiergraph.trainer.kernels.rows import (
 )
 
 GATE_EPSILON = 1e-6
-NORM_EPSILON = 1e-5
-EDGE_BLOCK = 96
-# The five linear maps. Each one's bias stands at the same place among the vectors.
+EDGE_BLOCK = 48
+MOMENTS = 3  # numbers kept for each row of a record
+# The five linear maps. The first three's biases stand at the same places among the vectors, with
+# TARGET's standing for all of a score's. Each norm is a gain and then a bias.
 OWN, MESSAGE, TARGET, SOURCE, EDGE = range(5)
-# The other vectors: each norm's gain, with its bias after it. Both are 0 in the padding.
-GATE_NORM, VERTEX_NORM, EDGE_NORM = 5, 7, 9
-GATE_FLOOR = 11
-_ZERO = np.float32(0)
+ZERO, GATE_NORM, VERTEX_NORM, EDGE_NORM = 3, 4, 6, 8
 
 
-def record_size(vertices: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    return 5 * vertices + 2 * edges
+class Layer(NamedTuple):
+    weights: np.ndarray
+    """For the backward pass, transposed."""
+    vectors: np.ndarray
+    share: np.float32
+    """1 over the width."""
+    gate_floor: np.float32
+    paired: bool
 
 
-@inlined
+def record_size(vertices: Any, edges: Any) -> Any:
+    return 4 * vertices + edges
+
+
 def scratch_size(vertices: int) -> int:
-    return EDGE * vertices + EDGE_BLOCK
+    return 2 * EDGE_BLOCK + EDGE * vertices
 
 
 @inlined
-def _unpack(record: np.ndarray, n: int, m: int) -> tuple[np.ndarray, ...]:
-    """The step's input h and e, then scores, messages, updates, mean messages and 1 / gates."""
-    rest = record[n + 2 * m :]
-    inputs = record[:n], record[n : n + m], record[n + m : n + 2 * m]
-    return (*inputs, rest[:n], rest[n : 2 * n], rest[2 * n : 3 * n], rest[3 * n : 4 * n])
+def _four(rows: np.ndarray, n: int) -> tuple[np.ndarray, ...]:
+    """Four runs of a row for each vertex, and the rest."""
+    return rows[:n], rows[n : 2 * n], rows[2 * n : 3 * n], rows[3 * n : 4 * n], rows[4 * n :]
 
 
 @inlined
-def _keep_moments(moments: np.ndarray, at: int, linear: Any, square: Any, share: Any) -> None:
-    """A row's mean and inverse deviation, from its sum and its sum of squares."""
-    mean = linear * share
-    variance = max(square * share - mean * mean, _ZERO)
-    moments[at, 0], moments[at, 1] = (
-        mean,
-        np.float32(1) / np.sqrt(variance + np.float32(NORM_EPSILON)),
-    )
-
-
-@inlined
-def _normal(x: Row, moments: np.ndarray, at: int) -> Row:
-    return (x - moments[at, 0]) * moments[at, 1]
-
-
-@inlined
-def _affine(normal: Row, vectors: np.ndarray, norm: int, tile: int) -> Row:
-    return normal * get_tile(vectors, norm, tile) + get_tile(vectors, norm + 1, tile)
-
-
-@inlined
-def _floor(vectors: np.ndarray, norm: int) -> np.float32:
-    return lane(vectors, GATE_FLOOR, 0) if norm == GATE_NORM else _ZERO
-
-
-@inlined
-def _activate(normal: Row, vectors: np.ndarray, norm: int, tile: int) -> Row:
-    return at_least(_floor(vectors, norm), _affine(normal, vectors, norm, tile))
-
-
-@inlined
-def _activate_backward(
-    grad: Row, normal: Row, vectors: np.ndarray, grad_vectors: np.ndarray, norm: int, tile: int
-) -> Row:
-    """From the gradient of `_activate(normal)` to that of `normal`."""
-    grad = if_greater(_affine(normal, vectors, norm, tile), _floor(vectors, norm), grad, 0.0)
-    add_to_tile(grad_vectors, norm, tile, grad * normal)
-    add_to_tile(grad_vectors, norm + 1, tile, grad)
-    return grad * get_tile(vectors, norm, tile)
-
-
-@inlined
-def _normal_backward(grad: Row, normal: Row, means: np.ndarray, at: int, scale: Any) -> Row:
-    """`means[at]` holds the row's means of `grad` and of `grad * normal`."""
-    return (grad - means[at, 0] - normal * means[at, 1]) * scale
+def _edge_moments(moments: np.ndarray, n: int, m: int, first: int) -> tuple[np.ndarray, Any]:
+    """From edge `first` on: the scores' inverse deviations, and the edge norm's moments."""
+    at = 2 * n + first
+    return moments[at:], (moments[at + m :], moments[at + 2 * m :])
 
 
 @kernel
 def step_forward(
-    record: np.ndarray,
-    moments: np.ndarray,
-    following: np.ndarray,
-    graph: tuple[int, np.ndarray, np.ndarray],
-    weights: np.ndarray,
-    vectors: np.ndarray,
-    scratch: np.ndarray,
+    state: Any, out: Any, tape: Any, graph: Any, layer: Layer, scratch: Any, updates_edges: bool
 ) -> None:
-    """Fill in `record` and `moments` from the record's input, and write the next one's input."""
-    n, sources, targets = graph
-    m, share, tiles = len(sources), np.float32(1 / weights.shape[1]), tile_count(record)
-    h, e, scores, messages, updates, means, gates = _unpack(record, n, m)
-    linear(updates, h, weights[OWN], vectors[OWN:])
-    linear(messages, h, weights[MESSAGE], vectors[MESSAGE:])
-    linear(scratch[:n], h, weights[TARGET], vectors[TARGET:])
-    linear(scratch[n : 2 * n], h, weights[SOURCE], vectors[SOURCE:])
-    for i in range(n):
+    """From `state` to `out`, which may be the same pair of vertex and edge rows."""
+    (h, e), (record, moments), (sources, targets, sole_sources, first_target) = state, tape, graph
+    weights, vectors, share, floor, paired = layer
+    n, m = len(h), len(e)
+    updates, messages, means, gates, scores = _four(record, n)
+    at_target, at_source, _, _, active = _four(scratch, n)
+    no_bias, bias = vectors[ZERO : ZERO + 1], vectors[TARGET : TARGET + 1]
+    product(updates, vectors[OWN : OWN + 1], h, weights[OWN], paired)
+    product(messages, vectors[MESSAGE : MESSAGE + 1], h, weights[MESSAGE], paired)
+    product(at_target[first_target:], bias, h[first_target:], weights[TARGET], paired)
+    product(at_source, no_bias, h, weights[SOURCE], paired)
+    for i in range(first_target, n):
         put(means, i, 0.0)
         put(gates, i, GATE_EPSILON)
 
     for first in range(0, m, EDGE_BLOCK):
-        end = min(first + EDGE_BLOCK, m)
-        linear(scores[first:end], e[first:end], weights[EDGE], vectors[EDGE:])
-        for edge in range(first, end):
-            score = (
-                get(scores, edge) + get(scratch, targets[edge]) + get(scratch, n + sources[edge])
-            )
-            put(scores, edge, score)
-            _keep_moments(moments, edge, total(score), total(score * score), share)
-        for edge in range(first, end):
-            i, j, sum1, sum2 = targets[edge], sources[edge], _ZERO, _ZERO
-            for tile in range(tiles):
-                normal = _normal(get_tile(scores, edge, tile), moments, edge)
-                active = _activate(normal, vectors, GATE_NORM, tile)
-                sum1, sum2 = sum1 + total(active), sum2 + total(active * active)
-                gate = sigmoid(active)
-                add_to_tile(means, i, tile, gate * get_tile(messages, j, tile))
-                add_to_tile(gates, i, tile, gate)
-            _keep_moments(moments, m + edge, sum1, sum2, share)
-        for edge in range(first, end):
-            for tile in range(tiles):
-                normal = _normal(get_tile(scores, edge, tile), moments, edge)
-                normal = _normal(_activate(normal, vectors, GATE_NORM, tile), moments, m + edge)
-                change = _activate(normal, vectors, EDGE_NORM, tile)
-                put_tile(following, n + edge, tile, get_tile(e, edge, tile) + change)
+        block = slice(first, min(first + EDGE_BLOCK, m))
+        normals, into, out_of = scores[block], targets[block], sources[block]
+        scales, edge_moments = _edge_moments(moments, n, m, first)
+        product(normals, no_bias, e[block], weights[EDGE], paired)
+        for at in range(len(into)):
+            score = get(normals, at) + get(at_target, into[at]) + get(at_source, out_of[at])
+            put(normals, at, score)
+            scales[at] = total(score * score)
+        for at in range(len(into)):
+            scales[at] = inverse_deviation(scales[at] * share)
+        for tile in range(tile_count(h)):
+            gain, shift = get_tile(vectors, GATE_NORM, tile), get_tile(vectors, GATE_NORM + 1, tile)
+            for at in range(len(into)):
+                normal = get_tile(normals, at, tile) * scales[at]
+                activation = at_least(floor, normal * gain + shift)
+                put_tile(normals, at, tile, normal)
+                put_tile(active, at, tile, activation)
+                gate = sigmoid(activation)
+                add_to_tile(means, into[at], tile, gate * get_tile(messages, out_of[at], tile))
+                add_to_tile(gates, into[at], tile, gate)
+        if updates_edges:
+            norm = vectors[EDGE_NORM:]
+            add_update(out[1][block], e[block], active[: len(into)], edge_moments, norm, share)
 
     for i in range(n):
-        put(gates, i, 1.0 / get(gates, i))
-        put(means, i, get(means, i) * get(gates, i))
-        update = get(updates, i) + get(means, i)
-        put(updates, i, update)
-        _keep_moments(moments, 2 * m + i, total(update), total(update * update), share)
-    for i in range(n):
-        for tile in range(tiles):
-            normal = _normal(get_tile(updates, i, tile), moments, 2 * m + i)
-            change = _activate(normal, vectors, VERTEX_NORM, tile)
-            put_tile(following, i, tile, get_tile(h, i, tile) + change)
+        if sole_sources[i] >= 0:
+            add_to(updates, i, get(messages, sole_sources[i]))
+        elif i >= first_target:
+            put(gates, i, 1.0 / get(gates, i))
+            put(means, i, get(means, i) * get(gates, i))
+            add_to(updates, i, get(means, i))
+    add_update(out[0], h, updates, (moments, moments[n:]), vectors[VERTEX_NORM:], share)
 
 
 @kernel
 def step_backward(
-    record: np.ndarray,
-    moments: np.ndarray,
-    grad_state: np.ndarray,
-    graph: tuple[int, np.ndarray, np.ndarray],
-    parameters: tuple[np.ndarray, np.ndarray],
-    grad_parameters: tuple[np.ndarray, np.ndarray],
+    state: Any,
+    grads: Any,
+    tape: Any,
+    graph: Any,
+    layer: Layer,
+    grad_layer: Any,
     scratch: np.ndarray,
+    updates_edges: bool,
+    rewinds: bool,
 ) -> None:
-    """Take `grad_state` from the step's output to its input, and add to the parameters' grads.
+    """From the first pair in `grads`, the output's, to the second. It adds to `grad_layer`.
 
-    `scratch` gets the gradient of each vertex map's output, then that of a block's scores.
+    `state` is the step's input or, with `rewinds`, its output, which is turned into its input.
     """
-    (n, sources, _), (transposed, vectors) = graph, parameters
-    grad_weights, grad_vectors = grad_parameters
-    m, share, tiles = len(sources), np.float32(1 / transposed.shape[1]), tile_count(record)
-    h, e, _, _, updates, _, _ = _unpack(record, n, m)
-    grad_means = np.empty((max(n, EDGE_BLOCK), 2), np.float32)
-
+    (h, e), (record, moments), (sources, targets, sole_sources, first_target) = state, tape, graph
+    (after_h, after_e), (grad_h, grad_e) = grads
+    (transposed, vectors, share, _, paired), (grad_weights, grad_vectors) = layer, grad_layer
+    n, m = len(h), len(e)
+    updates, _, _, _, scores = _four(record, n)
+    # The gradient of each vertex map's output, in the maps' order.
+    to_own, to_message, to_target, to_source, spare = _four(scratch, n)
+    norm, grad_norm, both = (
+        vectors[VERTEX_NORM:],
+        grad_vectors[VERTEX_NORM:],
+        (moments, moments[n:]),
+    )
+    update_backward(to_own, after_h, updates, both, norm, grad_norm, share, h, rewinds)
+    for i in range(n, EDGE * n):
+        put(scratch, i, 0.0)
     for i in range(n):
-        sum1, sum2 = _ZERO, _ZERO
-        for tile in range(tiles):
-            normal = _normal(get_tile(updates, i, tile), moments, 2 * m + i)
-            grad = get_tile(grad_state, i, tile)
-            grad = _activate_backward(grad, normal, vectors, grad_vectors, VERTEX_NORM, tile)
-            put_tile(scratch, i, tile, grad)
-            sum1, sum2 = sum1 + total(grad), sum2 + total(grad * normal)
-        grad_means[i, 0], grad_means[i, 1] = sum1 * share, sum2 * share
-    for i in range(n):
-        normal, scale = _normal(get(updates, i), moments, 2 * m + i), moments[2 * m + i, 1]
-        put(scratch, i, _normal_backward(get(scratch, i), normal, grad_means, i, scale))
-        for linear_map in range(MESSAGE, EDGE):
-            put(scratch, linear_map * n + i, 0.0)
+        if sole_sources[i] >= 0:
+            add_to(to_message, sole_sources[i], get(to_own, i))
 
+    norm, grad_norm = vectors[EDGE_NORM:], grad_vectors[EDGE_NORM:]
     for first in range(0, m, EDGE_BLOCK):
-        end = min(first + EDGE_BLOCK, m)
-        grad_e, grad_scores = grad_state[n + first : n + end], scratch[EDGE * n :][: end - first]
-        _edges_backward(
-            first, record, moments, grad_e, graph, vectors, grad_vectors, scratch, grad_means, share
+        block = slice(first, min(first + EDGE_BLOCK, m))
+        normals, into, out_of, edges = scores[block], targets[block], sources[block], e[block]
+        scales, both = _edge_moments(moments, n, m, first)
+        grad, active = spare[: len(into)], spare[EDGE_BLOCK : EDGE_BLOCK + len(into)]
+        after = after_e[block] if updates_edges else vectors[ZERO : ZERO + 1]
+        _activate(active, normals, layer)
+        if updates_edges:
+            update_backward(grad, after, active, both, norm, grad_norm, share, edges, rewinds)
+        else:
+            for at in range(len(into)):
+                put(grad, at, 0.0)
+        _gates_backward(
+            grad, active, normals, (out_of, into), record, scratch, n, layer, grad_vectors
         )
-        add_product(grad_e, grad_scores, transposed[EDGE])
-        add_transposed_product(grad_weights[EDGE], e[first:end], grad_scores)
+        for at in range(len(into)):
+            row, normal = get(grad, at), get(normals, at)
+            row = (row - normal * (total(row * normal) * share)) * scales[at]
+            put(grad, at, row)
+            add_to(to_target, into[at], row)
+            add_to(to_source, out_of[at], row)
+        product(grad_e[block], after, grad, transposed[EDGE], paired)
+        add_transposed_product(grad_weights[EDGE], edges, grad, paired)
 
-    for linear_map in range(EDGE):
-        grad_mapped = scratch[linear_map * n : (linear_map + 1) * n]
-        add_product(grad_state[:n], grad_mapped, transposed[linear_map])
-        add_transposed_product(grad_weights[linear_map], h, grad_mapped)
-        for i in range(n):
-            add_to(grad_vectors, linear_map, get(grad_mapped, i))
-    put(grad_vectors, EDGE, get(grad_vectors, TARGET))  # both biases add to every score
+    for each in range(EDGE):
+        rows = slice(first_target if each == TARGET else 0, n)
+        grad, so_far = scratch[each * n :][rows], after_h if each == OWN else grad_h
+        product(grad_h[rows], so_far[rows], grad, transposed[each], paired)
+        add_transposed_product(grad_weights[each], h[rows], grad, paired)
+        if each != SOURCE:
+            add_rows(grad_vectors, each, grad)
+
+
+@inlined
+def _activate(active: np.ndarray, normals: np.ndarray, layer: Layer) -> None:
+    gain, shift = get(layer.vectors, GATE_NORM), get(layer.vectors, GATE_NORM + 1)
+    for at in range(len(active)):
+        put(active, at, at_least(layer.gate_floor, get(normals, at) * gain + shift))
 
 
 @kernel
-def _edges_backward(
-    first: int,
+def _gates_backward(
+    grad: np.ndarray,
+    active: np.ndarray,
+    normals: np.ndarray,
+    ends: Any,
     record: np.ndarray,
-    moments: np.ndarray,
-    grad_e: np.ndarray,
-    graph: tuple[int, np.ndarray, np.ndarray],
-    vectors: np.ndarray,
-    grad_vectors: np.ndarray,
     scratch: np.ndarray,
-    grad_means: np.ndarray,
-    share: np.float32,
+    n: int,
+    layer: Layer,
+    grad_vectors: np.ndarray,
 ) -> None:
-    """A block of edges: back through the edge update, then the gate, then the gate's norm."""
-    n, sources, targets = graph
-    m, tiles = len(sources), tile_count(record)
-    _, _, scores, messages, _, means, inverse_gates = _unpack(record, n, m)
-    grad_scores = scratch[EDGE * n :]
-    for at in range(len(grad_e)):
-        edge, sum1, sum2 = first + at, _ZERO, _ZERO
-        for tile in range(tiles):
-            normal = _normal(get_tile(scores, edge, tile), moments, edge)
-            normal = _normal(_activate(normal, vectors, GATE_NORM, tile), moments, m + edge)
-            grad = get_tile(grad_e, at, tile)
-            grad = _activate_backward(grad, normal, vectors, grad_vectors, EDGE_NORM, tile)
-            put_tile(grad_scores, at, tile, grad)
-            sum1, sum2 = sum1 + total(grad), sum2 + total(grad * normal)
-        grad_means[at, 0], grad_means[at, 1] = sum1 * share, sum2 * share
-    for at in range(len(grad_e)):
-        edge, sum1, sum2 = first + at, _ZERO, _ZERO
-        i, j, scale = targets[edge], sources[edge], moments[m + edge, 1]
-        for tile in range(tiles):
-            normal = _normal(get_tile(scores, edge, tile), moments, edge)
-            active = _activate(normal, vectors, GATE_NORM, tile)
-            gate = sigmoid(active)
-            sent = get_tile(scratch, OWN * n + i, tile) * get_tile(inverse_gates, i, tile) * gate
-            add_to_tile(scratch, MESSAGE * n + j, tile, sent)
-            grad = sent * (get_tile(messages, j, tile) - get_tile(means, i, tile)) * (1.0 - gate)
-            grad += _normal_backward(
-                get_tile(grad_scores, at, tile),
-                _normal(active, moments, m + edge),
-                grad_means,
-                at,
-                scale,
-            )
-            grad = _activate_backward(grad, normal, vectors, grad_vectors, GATE_NORM, tile)
-            put_tile(grad_scores, at, tile, grad)
-            sum1, sum2 = sum1 + total(grad), sum2 + total(grad * normal)
-        grad_means[at, 0], grad_means[at, 1] = sum1 * share, sum2 * share
-    for at in range(len(grad_e)):
-        edge = first + at
-        normal = _normal(get(scores, edge), moments, edge)
-        grad = _normal_backward(get(grad_scores, at), normal, grad_means, at, moments[edge, 1])
-        put(grad_scores, at, grad)
-        add_to(scratch, TARGET * n + targets[edge], grad)
-        add_to(scratch, SOURCE * n + sources[edge], grad)
+    """Add the gates' part to a block's gradient of `active`, and take it back to `normals`."""
+    _, messages, means, inverse_gates, _ = _four(record, n)
+    to_own, to_message, _, _, _ = _four(scratch, n)
+    for tile in range(tile_count(grad)):
+        gain = get_tile(layer.vectors, GATE_NORM, tile)
+        to_gain = to_bias = gain * 0.0
+        for at in range(len(grad)):
+            j, i, activation = ends[0][at], ends[1][at], get_tile(active, at, tile)
+            gate = sigmoid(activation)
+            sent = get_tile(to_own, i, tile) * get_tile(inverse_gates, i, tile) * gate
+            add_to_tile(to_message, j, tile, sent)
+            surprise = get_tile(messages, j, tile) - get_tile(means, i, tile)
+            row = get_tile(grad, at, tile) + (sent - sent * gate) * surprise
+            row = if_greater(activation, layer.gate_floor, row, 0.0)
+            to_gain, to_bias = to_gain + row * get_tile(normals, at, tile), to_bias + row
+            put_tile(grad, at, tile, row * gain)
+        add_to_tile(grad_vectors, GATE_NORM, tile, to_gain)
+        add_to_tile(grad_vectors, GATE_NORM + 1, tile, to_bias)

@@ -1,30 +1,67 @@
-"""Small matrix products on the rows of `rows.py`."""
+"""Small matrix products on the rows of `rows.py`.
+
+With `paired`, the factors are rounded to bfloat16 and the sums stay float32. Each row of a `weight`
+then holds two of its rows, as `pair_rows` makes it.
+"""
+
+from typing import Any
 
 import numpy as np
+from numba import carray
 
 from hiergraph.pipeline.jit import inlined, kernel
-from hiergraph.trainer.kernels.rows import get_tile, lane, put_tile, tile_count
+from hiergraph.trainer.kernels.packing import abreast, add_pair_products, apart, on_stack, pair
+from hiergraph.trainer.kernels.rows import get, get_tile, lane, put, put_tile, tile_count
 
-_INNER_BLOCK = 48  # rows of both factors that stay in the L1 cache
-
-
-@kernel
-def linear(out: np.ndarray, x: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> None:
-    """out = x weight + bias[0]. `weight` has a row for each real column of x."""
-    _product(out, bias, 0, x, x.itemsize // 4, 1, weight)
+_BLOCK, _HALF_BLOCK = 48, 24  # rows of both factors that stay in the L1 cache
 
 
 @kernel
-def add_product(out: np.ndarray, x: np.ndarray, weight: np.ndarray) -> None:
-    """out += x weight"""
-    _product(out, out, 1, x, x.itemsize // 4, 1, weight)
+def product(out: Any, start: Any, x: Any, weight: Any, paired: bool) -> None:
+    """out = start + x weight. `start` may be `out`, or one row for all.
+
+    `weight` has a row for each real column of x.
+    """
+    step, floats = int(len(start) > 1), x.itemsize // 4
+    if not paired:
+        _product(out, start, step, x, floats, 1, weight, False)
+        return
+    rounded = carray(on_stack(x, _HALF_BLOCK), _HALF_BLOCK)
+    for first in range(0, len(x), _BLOCK):
+        _round(rounded.view(np.uint16), x[first : first + _BLOCK].view(np.uint32))
+        block = out[first : first + _BLOCK]
+        _product(block, start[first * step :], step, rounded, floats // 2, 1, weight, True)
 
 
 @kernel
-def add_transposed_product(out: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
+def add_transposed_product(out: Any, x: Any, y: Any, paired: bool) -> None:
     """out += x' y"""
-    for start in range(0, len(x), _INNER_BLOCK):
-        _product(out, out, 1, x[start:], 1, x.itemsize // 4, y[start : start + _INNER_BLOCK])
+    floats = x.itemsize // 4
+    if not paired:
+        for first in range(0, len(x), _BLOCK):
+            _product(out, out, 1, x[first:], 1, floats, y[first : first + _BLOCK], False)
+        return
+    left, right = carray(on_stack(x, _BLOCK), _BLOCK), carray(on_stack(y, _BLOCK), _BLOCK)
+    for first in range(0, len(x), 2 * _BLOCK):
+        pair_rows(left, x[first : first + 2 * _BLOCK])
+        count = pair_rows(right, y[first : first + 2 * _BLOCK])
+        _product(out, out, 1, left, 1, floats, right[:count], True)
+
+
+@kernel
+def pair_rows(out: np.ndarray, rows: np.ndarray) -> int:
+    """Rows 2i and 2i + 1 to row i of `out`, in bfloat16. Returns how many that makes."""
+    for i in range(len(rows) // 2):
+        put(out, i, pair(get(rows, 2 * i), get(rows, 2 * i + 1)))
+    if len(rows) % 2:
+        put(out, len(rows) // 2, pair(get(rows, len(rows) - 1), 0.0))
+    return (len(rows) + 1) // 2
+
+
+@inlined
+def _round(halves: np.ndarray, words: np.ndarray) -> None:
+    for at in range(len(words)):
+        halves[at] = np.uint32(words[at] + np.uint32(0x8000)) >> np.uint32(16)
 
 
 @inlined
@@ -36,6 +73,7 @@ def _product(
     row_step: int,
     inner_step: int,
     right: np.ndarray,
+    paired: bool,
 ) -> None:
     """Four rows of a tile at once, so that each load feeds several multiplications.
 
@@ -46,17 +84,35 @@ def _product(
     for i0 in range(0, len(out), 4):
         i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
         for tile in range(tile_count(out)):
-            sum0 = get_tile(start, i0 * start_step, tile)
-            sum1 = get_tile(start, i1 * start_step, tile)
-            sum2 = get_tile(start, i2 * start_step, tile)
-            sum3 = get_tile(start, i3 * start_step, tile)
+            upper = _get_two(start, i0 * start_step, i1 * start_step, tile)
+            lower = _get_two(start, i2 * start_step, i3 * start_step, tile)
             for k in range(len(right)):
-                factor = get_tile(right, k, tile)
-                sum0 += factor * lane(left, 0, i0 * row_step + k * inner_step)
-                sum1 += factor * lane(left, 0, i1 * row_step + k * inner_step)
-                sum2 += factor * lane(left, 0, i2 * row_step + k * inner_step)
-                sum3 += factor * lane(left, 0, i3 * row_step + k * inner_step)
-            put_tile(out, i0, tile, sum0)
-            put_tile(out, i1, tile, sum1)
-            put_tile(out, i2, tile, sum2)
-            put_tile(out, i3, tile, sum3)
+                factor, at = _get_two(right, k, k, tile), k * inner_step
+                above = _lanes(out, left, i0 * row_step + at, i1 * row_step + at)
+                upper = _multiply_add(upper, factor, above, paired)
+                below = _lanes(out, left, i2 * row_step + at, i3 * row_step + at)
+                lower = _multiply_add(lower, factor, below, paired)
+            _put_two(out, i0, i1, tile, upper)
+            _put_two(out, i2, i3, tile, lower)
+
+
+@inlined
+def _multiply_add(sums: Any, a: Any, b: Any, paired: bool) -> Any:
+    return add_pair_products(sums, a, b) if paired else sums + a * b
+
+
+@inlined
+def _lanes(like: np.ndarray, left: np.ndarray, first: int, second: int) -> Any:
+    return abreast(like, lane(left, 0, first), lane(left, 0, second))
+
+
+@inlined
+def _get_two(rows: np.ndarray, i: int, j: int, tile: int) -> Any:
+    return abreast(rows, get_tile(rows, i, tile), get_tile(rows, j, tile))
+
+
+@inlined
+def _put_two(rows: np.ndarray, i: int, j: int, tile: int, both: Any) -> None:
+    first, second = apart(both)
+    put_tile(rows, i, tile, first)
+    put_tile(rows, j, tile, second)

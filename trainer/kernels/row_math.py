@@ -36,3 +36,12 @@ def add_to(rows: np.ndarray, i: int, value: Row) -> None:
 @inlined
 def add_to_tile(rows: np.ndarray, i: int, tile: int, value: Row) -> None:
     put_tile(rows, i, tile, get_tile(rows, i, tile) + value)
+
+
+@inlined
+def add_rows(sums: np.ndarray, i: int, rows: np.ndarray) -> None:
+    """Add all of `rows` to row i."""
+    running = get(sums, i)
+    for at in range(len(rows)):
+        running += get(rows, at)
+    put(sums, i, running)

@@ -8,7 +8,7 @@ to whole tiles, the pieces that a matrix product keeps in registers.
 
 import operator
 from collections.abc import Callable
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -19,16 +19,20 @@ from numba.extending import intrinsic, models, overload, register_model
 
 CPU_FEATURES = binding.get_host_cpu_features()
 LANES = 16 if CPU_FEATURES.get("avx512f") else 8
+SHORT = "short"
+"""The field of a row that is one tile, whose last vector is at least half padding."""
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 
 
 @cache
 def row_dtype(width: int, lanes: int = LANES) -> np.dtype:
-    """Four tiles, plus one to read, must fit in 16 (AVX2) or 32 (AVX-512) registers."""
+    """Four tiles of sums and their factors must fit in 16 (AVX2) or 32 (AVX-512) registers."""
     vectors = -(-width // lanes)
-    sizes = (3, 2) if lanes == 8 else (6, 5, 4)
+    sizes = (3, 2) if lanes == 8 else (5, 4, 3)
     per_tile = min(sizes, key=lambda size: -vectors % size)
-    return np.dtype([("lanes", np.float32, (-(-vectors // per_tile), per_tile, lanes))])
+    is_short = vectors == per_tile and width <= vectors * lanes - lanes // 2
+    shape = (-(-vectors // per_tile), per_tile, lanes)
+    return np.dtype([(SHORT if is_short else "lanes", np.float32, shape)])
 
 
 def as_rows(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -56,19 +60,20 @@ class _RowModel(models.PrimitiveModel):
         super().__init__(manager, row, row.llvm())
 
 
-def _geometry(rows: Any) -> tuple[int, int, int]:
+def geometry(rows: Any) -> tuple[int, int, int]:
     """Tiles in a row, vectors in a tile, and lanes in a vector."""
-    return rows.dtype.typeof("lanes").shape
+    ((_, tiles),) = rows.dtype.members
+    return tiles.shape
 
 
-def _join(builder: Any, row: Row, vectors: list[Any]) -> Any:
+def join(builder: Any, row: Row, vectors: list[Any]) -> Any:
     value = ir.Constant(row.llvm(), ir.Undefined)
     for position, vector in enumerate(vectors):
         value = builder.insert_value(value, vector, position)
     return value
 
 
-def _split(context: Any, builder: Any, row: Row, value: Any, kind: Any) -> list[Any]:
+def split(context: Any, builder: Any, row: Row, value: Any, kind: Any) -> list[Any]:
     """A row's vectors, or a number repeated to match them."""
     if isinstance(kind, Row):
         return [builder.extract_value(value, position) for position in range(row.vectors)]
@@ -86,7 +91,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, step: int)
     kinds = signature.args
     data = context.make_array(kinds[0])(context, builder, values[0]).data
     pointer = builder.bitcast(data, _FLOAT.as_pointer())
-    strides = (int(np.prod(_geometry(kinds[0]))), step)
+    strides = (int(np.prod(geometry(kinds[0]))), step)
     for value, kind, stride in zip(values[1:], kinds[1:], strides, strict=False):
         if stride:
             index = context.cast(builder, value, kind, types.int64)
@@ -96,7 +101,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, step: int)
 
 def _transfer(rows: Any, indices: tuple[Any, ...], stored: Any = None) -> Any:
     """Load or store a whole row, given one index, or one tile of it, given two."""
-    tiles, vectors, lanes = _geometry(rows)
+    tiles, vectors, lanes = geometry(rows)
     is_tile = len(indices) == 2
     row = Row(vectors if is_tile else tiles * vectors, lanes)
 
@@ -105,8 +110,8 @@ def _transfer(rows: Any, indices: tuple[Any, ...], stored: Any = None) -> Any:
         start = builder.bitcast(start, row.llvm().element.as_pointer())
         pointers = [builder.gep(start, [_INT(position)]) for position in range(row.vectors)]
         if stored is None:
-            return _join(builder, row, [builder.load(pointer, align=4) for pointer in pointers])
-        pieces = _split(context, builder, row, values[-1], stored)
+            return join(builder, row, [builder.load(pointer, align=4) for pointer in pointers])
+        pieces = split(context, builder, row, values[-1], stored)
         for vector, pointer in zip(pieces, pointers, strict=True):
             builder.store(vector, pointer, align=4)
         return context.get_dummy_value()
@@ -147,7 +152,7 @@ def lane(_: Any, rows: Any, i: Any, column: Any) -> Any:
 
 @intrinsic
 def tile_count(_: Any, rows: Any) -> Any:
-    return types.int64(rows), lambda *_: ir.IntType(64)(_geometry(rows)[0])
+    return types.int64(rows), lambda *_: ir.IntType(64)(geometry(rows)[0])
 
 
 @intrinsic
@@ -155,9 +160,10 @@ def total(_: Any, row: Any) -> Any:
     """The sum of the lanes."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vectors = _split(context, builder, row, values[0], row)
+        vectors = split(context, builder, row, values[0], row)
         # Two chains, since each addition must wait for the one before.
-        halves = [reduce(builder.fadd, vectors[start::2]) for start in range(min(row.vectors, 2))]
+        add_two = partial(builder.fadd, flags=("contract",))
+        halves = [reduce(add_two, vectors[start::2]) for start in range(min(row.vectors, 2))]
         vector = reduce(builder.fadd, halves)
         kind = ir.FunctionType(_FLOAT, [_FLOAT, vector.type])
         name = f"llvm.vector.reduce.fadd.v{row.lanes}f32"
@@ -167,15 +173,13 @@ def total(_: Any, row: Any) -> Any:
     return types.float32(row), generate
 
 
-def _lanewise(operation: Callable[..., Any], *kinds: Any) -> Any:
+def lanewise(operation: Callable[..., Any], *kinds: Any) -> Any:
     """Apply `operation(builder, *vectors)` along rows. Any argument but one may be a number."""
     row = next(kind for kind in kinds if isinstance(kind, Row))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        operands = [
-            _split(context, builder, row, *pair) for pair in zip(values, kinds, strict=True)
-        ]
-        return _join(builder, row, [operation(builder, *v) for v in zip(*operands, strict=True)])
+        operands = [split(context, builder, row, *pair) for pair in zip(values, kinds, strict=True)]
+        return join(builder, row, [operation(builder, *v) for v in zip(*operands, strict=True)])
 
     return row(*kinds), generate
 
@@ -187,7 +191,7 @@ def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     def choose(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
 
-    return _lanewise(choose, a, b, then, otherwise)
+    return lanewise(choose, a, b, then, otherwise)
 
 
 @intrinsic
@@ -209,7 +213,7 @@ def exp2(_: Any, row: Any) -> Any:
         exponent = builder.shl(builder.bitcast(shifted, integers), repeated(23, integers))
         return builder.bitcast(builder.add(builder.bitcast(series, integers), exponent), x.type)
 
-    return _lanewise(power, row)
+    return lanewise(power, row)
 
 
 _EXP2_SERIES = (
@@ -224,7 +228,7 @@ def _define_arithmetic(instruction: str, *operators: Any) -> None:
     @intrinsic
     def apply(_: Any, a: Any, b: Any) -> Any:
         # "contract" lets a product and a sum become one fused instruction.
-        return _lanewise(
+        return lanewise(
             lambda builder, a, b: getattr(builder, instruction)(a, b, flags=("contract",)), a, b
         )
 

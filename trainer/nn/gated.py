@@ -2,23 +2,27 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, threshold
-from torch.utils.checkpoint import checkpoint
 
 from hiergraph.pipeline.settings import check_range
-from hiergraph.trainer.kernels import gated as fused
-from hiergraph.trainer.kernels.gated_step import GATE_EPSILON, NORM_EPSILON
+from hiergraph.trainer.kernels.gated import gated_steps
+from hiergraph.trainer.kernels.gated_step import GATE_EPSILON
+from hiergraph.trainer.kernels.graphs import lay_out
+from hiergraph.trainer.kernels.padded import WIDEST
+from hiergraph.trainer.kernels.recompute import State, in_bounded_memory
 from hiergraph.trainer.nn.pooling import owners
-from hiergraph.trainer.nn.shortcuts import at_least_float32, can_fuse, is_stock
+from hiergraph.trainer.nn.shortcuts import (
+    at_least_float32,
+    can_fuse,
+    is_stock_layer_norm,
+    is_stock_linear,
+)
 
-State = tuple[Tensor, Tensor]
 _SAVED_STATES = 8  # about how many times its input a plain step keeps for the backward pass
-_SPLITS = 4
 
 
 class GatedGCN(nn.Module):
@@ -62,12 +66,15 @@ class GatedGCN(nn.Module):
         `h` is wanted, and `e` comes back as it was.
         """
         h, e = at_least_float32(h), at_least_float32(e)
-        final = final or self.edge_norm is None
-        if can_fuse(h) and self._is_stock(h.shape[1]):
+        fits = h.shape[1] <= WIDEST and e.shape == (edge_index.shape[1], h.shape[1])
+        if can_fuse(h) and fits and self._is_stock(h.shape[1]):
             counts = torch.ones_like(ptr[1:]) if steps is None else steps.clamp(0, most)
-            if graphs := fused.lay_out(h, e, edge_index, ptr, counts):
-                new_h, new_e = fused.gated_steps(h, e, *self._stacked(), graphs)
-                return new_h, e if final else new_e
+            if graphs := lay_out(edge_index, ptr, counts, len(h)):
+                maps = [(each.weight, each.bias) for each in self._maps()]
+                norms = [vector for norm in self._norms() for vector in (norm.weight, norm.bias)]
+                if self.edge_norm is None:  # a norm of zeros changes no edge
+                    norms, final = [*norms, *h.new_zeros(2, h.shape[1])], True
+                return gated_steps(h, e, graphs, maps, norms, self.gate_floor, final)
         if steps is None:
             return self.step(h, e, edge_index, final)
         most = int(steps.max()) if most is None else most
@@ -101,16 +108,17 @@ class GatedGCN(nn.Module):
         """Every graph takes every step, and keeps only those that it has `remaining`."""
         # A step that nothing keeps still gives each weight a gradient, as the kernel does.
         count = max(most, 1 if self.edge_norm is None else 2)
-        vertex_maps = self._vertex_maps(h.shape[1])
+        vertex_maps, targets = self._vertex_maps(h.shape[1]), edge_index[1]
 
-        def advance(step: int, h: Tensor, e: Tensor) -> State:
-            new_h, new_e = self.step(h, e, edge_index, final and step == count - 1, vertex_maps)
-            keeps = remaining > step
-            return new_h.where(keeps, h), new_e if final else new_e.where(keeps[edge_index[1]], e)
+        def advance(first: int, end: int, h: Tensor, e: Tensor) -> State:
+            for step in range(first, end):
+                new_h, new_e = self.step(h, e, edge_index, final and step == count - 1, vertex_maps)
+                keeps = remaining > step
+                h, e = new_h.where(keeps, h), new_e if final else new_e.where(keeps[targets], e)
+            return h, e
 
         step_bytes = _SAVED_STATES * (h.numel() + e.numel()) * h.element_size()
-        span = fused.TAPE_BYTES // max(step_bytes, 1) if torch.is_grad_enabled() else count
-        return _in_bounded_memory(advance, 0, count, max(span, 1), h, e)
+        return in_bounded_memory(advance, 0, count, step_bytes, h, e)
 
     def _vertex_maps(self, width: int) -> Callable[[Tensor], Sequence[Tensor]]:
         """The four maps of `h`, as one product unless that would bypass a user's change."""
@@ -129,43 +137,8 @@ class GatedGCN(nn.Module):
         return [norm for norm in norms if norm is not None]
 
     def _is_stock(self, width: int) -> bool:
-        return all(
-            is_stock(each, nn.Linear)
-            and each.bias is not None
-            and each.weight.shape == (width,) * 2
-            for each in self._maps()
-        ) and all(
-            is_stock(norm, nn.LayerNorm)
-            and norm.bias is not None
-            and (norm.normalized_shape, norm.eps) == ((width,), NORM_EPSILON)
-            for norm in self._norms()
-        )
-
-    def _stacked(self) -> tuple[Tensor, Tensor]:
-        """The matrices and the vectors, in the kernel's order."""
-        vectors: list[Tensor] = [each.bias for each in self._maps()]
-        vectors += [parameter for norm in self._norms() for parameter in (norm.weight, norm.bias)]
-        vectors += [torch.zeros_like(vectors[0])] * (2 * (self.edge_norm is None))
-        vectors.append(torch.full_like(vectors[0], self.gate_floor))
-        return torch.stack([each.weight for each in self._maps()]), torch.stack(vectors)
-
-
-def _in_bounded_memory(
-    advance: Callable[..., State], first: int, end: int, span: int, h: Tensor, e: Tensor
-) -> State:
-    """Take the steps, keeping at most `span` of them for the backward pass, which redoes the rest.
-
-    Stretches are split again and again, so the states kept grow as the logarithm of the steps.
-    """
-    if end - first <= span:
-        for step in range(first, end):
-            h, e = advance(step, h, e)
-        return h, e
-    splits = min(_SPLITS, end - first)
-    for start, stop in pairwise([first + (end - first) * at // splits for at in range(splits + 1)]):
-        stretch = partial(_in_bounded_memory, advance, start, stop, span)
-        h, e = checkpoint(stretch, h, e, use_reentrant=False)
-    return h, e
+        has_stock_maps = all(is_stock_linear(each, width, width) for each in self._maps())
+        return has_stock_maps and all(is_stock_layer_norm(norm, width) for norm in self._norms())
 
 
 def ignore_saved(module: nn.Module, child: str) -> None:

@@ -1,8 +1,12 @@
 """When a layer may do its submodules' work without calling them."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn.modules import module as every_module
+
+from hiergraph.trainer.kernels.norms import NORM_EPSILON
 
 
 def is_stock(module: nn.Module | None, kind: type[nn.Module]) -> bool:
@@ -16,6 +20,16 @@ def is_stock(module: nn.Module | None, kind: type[nn.Module]) -> bool:
         and not (every_module._global_forward_hooks or every_module._global_forward_pre_hooks)
         and not (every_module._global_backward_hooks or every_module._global_backward_pre_hooks)
     )
+
+
+def is_stock_linear(module: Any, inputs: int, outputs: int) -> bool:
+    fits = is_stock(module, nn.Linear) and module.weight.shape == (outputs, inputs)
+    return fits and module.bias is not None
+
+
+def is_stock_layer_norm(module: Any, width: int) -> bool:
+    fits = is_stock(module, nn.LayerNorm) and module.normalized_shape == (width,)
+    return fits and module.bias is not None and module.eps == NORM_EPSILON
 
 
 def can_fuse(x: Tensor) -> bool:

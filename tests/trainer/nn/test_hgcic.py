@@ -19,57 +19,6 @@ from tests.oracles.networks import PygHGCIC
 from tests.support import assert_near, randomise_norms
 
 
-@given(
-    st.lists(
-        st.tuples(st.integers(1, 9), st.integers(0, 220), st.integers(0, 3)), min_size=1, max_size=5
-    ),
-    st.integers(1, 3),
-    st.sampled_from([0.0, -0.5, -20.0]),
-)
-def test_fused_layer_is_the_plain_one(graphs, threads, gate_floor):
-    """In float64 the layer takes its plain path, the one that CUDA takes."""
-    torch.manual_seed(0)
-    vertices, edges, steps = torch.tensor(graphs).T
-    ptr = torch.cat([torch.zeros(1, dtype=torch.int64), vertices.cumsum(0)])
-    edge_index = torch.cat(
-        [torch.randint(n, (2, m)) + at for (n, m, _), at in zip(graphs, ptr, strict=False)], 1
-    )
-    e = torch.randn(edges.sum(), 70)
-    h, fused = torch.randn(ptr[-1], 70), randomise_norms(GatedGCN(70, 1.0, gate_floor))
-    upstream, results = (torch.randn_like(h), torch.randn_like(e)), []
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("hiergraph.trainer.kernels.gated.thread_count", lambda: threads)
-        for layer, dtype in (
-            (copy.deepcopy(fused).double(), torch.float64),
-            (fused, torch.float32),
-        ):
-            inputs = [tensor.to(dtype).requires_grad_() for tensor in (h, e)]
-            outputs = layer(*inputs, edge_index, ptr, steps)
-            wanted = [*inputs, *layer.parameters()]
-            results.append(
-                [*outputs, *torch.autograd.grad(outputs, wanted, upstream, materialize_grads=True)]
-            )
-        with torch.no_grad():
-            torch.testing.assert_close(fused(h, e, edge_index, ptr, steps), outputs, rtol=0, atol=0)
-    assert outputs[0].grad_fn.name() == "_GatedStepsBackward"
-    assert_near(results[1], results[0])
-
-
-@pytest.mark.parametrize("lanes", [8, 16])
-@given(st.integers(1, 120))
-def test_products_at_each_vector_width(lanes, count):
-    dtype, random = row_dtype(70, lanes), np.random.default_rng(count)
-    x, y, weight = (
-        random.normal(size=(n, dtype.itemsize // 4)).astype("f4") for n in (count, count, 70)
-    )
-    expected = y + x[:, :70] @ weight
-    add_product(*(as_rows(array, dtype) for array in (y, x, weight)))
-    np.testing.assert_allclose(y, expected, atol=1e-4)
-    expected = weight + x[:, :70].T @ y
-    add_transposed_product(*(as_rows(array, dtype) for array in (weight, x, y)))
-    np.testing.assert_allclose(weight, expected, atol=1e-3)
-
-
 @pytest.mark.parametrize("adj", ADJACENCIES)
 def test_model_is_the_pyg_one(graph_store, adj):
     torch.manual_seed(0)

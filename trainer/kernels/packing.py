@@ -1,0 +1,102 @@
+"""Two ways for a product to get more from each vector instruction.
+
+Two rows side by side share the vector in which both end, so 70 columns take 4.5 vectors, not 5.
+And where the processor has bfloat16, a lane holds a pair of factors and multiplies both at once.
+"""
+
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core.cgutils import get_or_insert_function
+from numba.extending import intrinsic
+
+from hiergraph.trainer.kernels.rows import CPU_FEATURES, SHORT, Row, geometry, join, lanewise, split
+
+# Numba can be told to compile for another processor than this one.
+HAS_PAIRS = bool(CPU_FEATURES.get("avx512bf16")) and not numba.config.CPU_NAME  # type: ignore[attr-defined]
+_INT = ir.IntType(32)
+
+
+def _shuffle(builder: Any, a: Any, b: Any, a_half: int, b_half: int) -> Any:
+    """One half of the vector `a`, then one half of `b`."""
+    half = a.type.count // 2
+    lanes = [start * half + lane for start in (a_half, 2 + b_half) for lane in range(half)]
+    return builder.shuffle_vector(a, b, ir.VectorType(_INT, len(lanes))(lanes))
+
+
+@intrinsic
+def abreast(_: Any, rows: Any, a: Any, b: Any) -> Any:
+    """Two tiles of `rows` as one value. A number stands for a tile that is full of it."""
+    _, vectors, lanes = geometry(rows)
+    shares = SHORT in rows.dtype.fields
+    tile, both = Row(vectors, lanes), Row(2 * vectors - shares, lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = split(context, builder, tile, values[1], a)
+        second = split(context, builder, tile, values[2], b)
+        half = int(not isinstance(b, Row))  # either half of a number will do, and a blend is quick
+        shared = [_shuffle(builder, first.pop(), second.pop(), 0, half)] if shares else []
+        return join(builder, both, first + shared + second)
+
+    return both(rows, a, b), generate
+
+
+@intrinsic
+def apart(_: Any, both: Any) -> Any:
+    """The two tiles that `abreast` joined."""
+    whole, shares = divmod(both.vectors, 2)
+    tile = Row(whole + shares, both.lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vectors = split(context, builder, both, values[0], both)
+        tiles = [vectors[:whole], vectors[whole + shares :]]
+        for half in range(2 * shares):
+            shared = vectors[whole]
+            tiles[half].append(_shuffle(builder, shared, shared.type(None), half, 0))
+        joined = [join(builder, tile, each) for each in tiles]
+        return context.make_tuple(builder, signature.return_type, joined)
+
+    return types.UniTuple(tile, 2)(both), generate
+
+
+@intrinsic
+def pair(_: Any, a: Any, b: Any) -> Any:
+    """Round two rows to bfloat16, and keep a's in the low half of each lane and b's in the high."""
+
+    def pack(builder: Any, a: Any, b: Any) -> Any:
+        words = ir.VectorType(_INT, a.type.count)
+        low, high = (builder.add(builder.bitcast(x, words), words(0x8000)) for x in (a, b))
+        packed = builder.or_(builder.lshr(low, words(16)), builder.and_(high, words(-0x10000)))
+        return builder.bitcast(packed, a.type)
+
+    return lanewise(pack, a, b)
+
+
+@intrinsic
+def add_pair_products(_: Any, sums: Any, a: Any, b: Any) -> Any:
+    """In each lane, `sums` plus the products of a's pair with b's. It needs `HAS_PAIRS`."""
+
+    def multiply(builder: Any, sums: Any, a: Any, b: Any) -> Any:
+        if not HAS_PAIRS or sums.type.count != 16:
+            return sums.type(float("nan"))
+        words = ir.VectorType(_INT, 16)
+        kind = ir.FunctionType(sums.type, [sums.type, words, words])
+        dot = get_or_insert_function(builder.module, kind, "llvm.x86.avx512bf16.dpbf16ps.512")
+        return builder.call(dot, [sums, builder.bitcast(a, words), builder.bitcast(b, words)])
+
+    return lanewise(multiply, sums, a, b)
+
+
+@intrinsic(prefer_literal=True)
+def on_stack(_: Any, rows: Any, count: Any) -> Any:
+    """A pointer to room for a constant `count` of rows like these, until the caller returns."""
+    tiles, vectors, lanes = geometry(rows)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        with builder.goto_entry_block():
+            room = builder.alloca(Row(tiles * vectors * count.literal_value, lanes).llvm())
+        return builder.bitcast(room, context.get_value_type(signature.return_type))
+
+    return types.CPointer(rows.dtype)(rows, count), generate
