@@ -1,43 +1,19 @@
-"""The linear maps and batch statistics that the cloud models' operations share."""
-
-import math
+"""Large float32 products on the CPU."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn import functional
 
-_GRAM_BLOCK = 128
-
-
-def per_point(x: Tensor, weight: Tensor) -> Tensor:
-    """`x @ weight.T`"""
-    shares = _one_share_per_thread(x)
-    return torch.bmm(shares, weight.T.expand(len(shares), -1, -1)).flatten(0, 1)
+_WORTHWHILE = 2**23  # multiplications: oneDNN compiles code for each new shape
 
 
-def gram(x: Tensor) -> Tensor:
-    """`x.T @ x`, of which only the blocks on and over the diagonal are computed."""
-    shares, upper = _one_share_per_thread(x), x.new_zeros(x.shape[1], x.shape[1])
-    for start in range(0, x.shape[1], _GRAM_BLOCK):
-        rest = shares[..., start:]
-        upper[start : start + _GRAM_BLOCK, start:] = (rest[..., :_GRAM_BLOCK].mT @ rest).sum(0)
-    return upper.triu() + upper.triu(1).T
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`functional.linear` through oneDNN. Torch's own choice, MKL, is half as quick on AMD's cores.
 
-
-def _one_share_per_thread(x: Tensor) -> Tensor:
-    """MKL is a fifth quicker when each thread has a whole product of its own."""
-    return x.reshape(math.gcd(len(x), torch.get_num_threads()) if x.is_cpu else 1, -1, x.shape[1])
-
-
-def statistics_for(
-    norm: nn.BatchNorm1d, mean: Tensor, variance: Tensor, count: int
-) -> tuple[Tensor, Tensor]:
-    """The mean and inverse deviation that `norm` would use on a batch with these moments."""
-    running_mean, running_var, batches = norm.buffers()
-    if not norm.training:
-        return running_mean, (running_var + norm.eps).rsqrt()
-    with torch.no_grad():
-        batches += 1
-        momentum = 1 / int(batches) if norm.momentum is None else norm.momentum
-        running_mean.lerp_(mean, momentum)
-        running_var.lerp_(variance * (count / max(count - 1, 1)), momentum)
-    return mean, (variance.clamp(min=0) + norm.eps).rsqrt()
+    Torch sends a convolution to oneDNN if it is dilated, which a 1 x 1 window does not notice.
+    """
+    if len(x) * weight.numel() < _WORTHWHILE or not torch.backends.mkldnn.is_available():
+        return functional.linear(x, weight, bias)
+    image = x.contiguous()[None, :, None].permute(0, 3, 1, 2)
+    mapped = functional.conv2d(image, weight[:, :, None, None], bias, dilation=(1, 2))
+    return mapped.permute(0, 2, 3, 1).reshape(len(x), -1)

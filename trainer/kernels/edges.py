@@ -6,26 +6,29 @@ import numpy as np
 import torch
 from numba import prange
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
 from hiergraph.pipeline.jit import kernel, parallel
 from hiergraph.trainer.kernels.row_math import add_to
-from hiergraph.trainer.kernels.rows import STRIP_WIDTH, get, if_greater, put
-from hiergraph.trainer.kernels.workspace import as_array, as_strips, can_fuse, thread_count
+from hiergraph.trainer.kernels.rows import get, if_greater, put
+from hiergraph.trainer.kernels.workspace import as_array, as_strips, thread_count
+
+
+def stay_inside(neighbours: Tensor, ptr: Tensor, points: int) -> bool:
+    """The kernel checks no bounds, so each point's neighbours must be in its own cloud."""
+    found, starts = as_array(neighbours), as_array(ptr)
+    if not (len(found) == points == starts[-1] and starts[0] == 0 < np.diff(starts).min()):
+        return False
+    found, cuts = found.ravel(), starts[:-1] * found.shape[1]
+    least, most = np.minimum.reduceat(found, cuts), np.maximum.reduceat(found, cuts)
+    return bool(((starts[:-1] <= least) & (most < starts[1:])).all())
 
 
 def reduce_edges(ab: Tensor, neighbours: Tensor, ptr: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Each point's maximum over its edges, then the mean and mean square over all edges.
 
-    `ab` is N x 2C, a beside b. A point's neighbours must be in its own cloud.
+    `ab` is N x 2C, a beside b, in whole strips.
     """
-    if can_fuse(ab) and ab.shape[1] % (2 * STRIP_WIDTH) == 0:
-        return _ReduceEdges.apply(ab.float(), as_array(neighbours), as_array(ptr))
-    a, b = ab.to(torch.promote_types(ab.dtype, torch.float32)).chunk(2, dim=1)
-    a = a.contiguous()
-    mean_a = embedding_bag(neighbours, a, mode="mean")
-    square = embedding_bag(neighbours, a * a, mode="mean") + (2 * mean_a + b) * b
-    return embedding_bag(neighbours, a, mode="max") + b, (mean_a + b).mean(0), square.mean(0)
+    return _ReduceEdges.apply(ab, as_array(neighbours), as_array(ptr))
 
 
 class _ReduceEdges(torch.autograd.Function):

@@ -242,6 +242,7 @@ def _graph_backward(
             rewound if step else state,
             (after if step == steps - 1 else grads, grads),
             _record(tape, places, number, step),
+            _record(tape, places, number, step - 1 if step else steps)[0],
             graph,
             Layer(*layer),
             own[:2],

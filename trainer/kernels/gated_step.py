@@ -74,10 +74,11 @@ def step_forward(
     updates, messages, means, gates, scores = _four(record, n)
     at_target, at_source, _, _, active = _four(scratch, n)
     no_bias, bias = vectors[ZERO : ZERO + 1], vectors[TARGET : TARGET + 1]
-    product(updates, vectors[OWN : OWN + 1], h, weights[OWN], paired)
-    product(messages, vectors[MESSAGE : MESSAGE + 1], h, weights[MESSAGE], paired)
-    product(at_target[first_target:], bias, h[first_target:], weights[TARGET], paired)
-    product(at_source, no_bias, h, weights[SOURCE], paired)
+    ahead = e, out[1], scores
+    product(updates, vectors[OWN : OWN + 1], h, weights[OWN], paired, (messages, out[0], h[n:]))
+    product(messages, vectors[MESSAGE : MESSAGE + 1], h, weights[MESSAGE], paired, (means, gates, h[n:]))
+    product(at_target[first_target:], bias, h[first_target:], weights[TARGET], paired, ahead)
+    product(at_source, no_bias, h, weights[SOURCE], paired, ahead)
     for i in range(first_target, n):
         put(means, i, 0.0)
         put(gates, i, GATE_EPSILON)
@@ -86,7 +87,8 @@ def step_forward(
         block = slice(first, min(first + EDGE_BLOCK, m))
         normals, into, out_of = scores[block], targets[block], sources[block]
         scales, edge_moments = _edge_moments(moments, n, m, first)
-        product(normals, no_bias, e[block], weights[EDGE], paired)
+        ahead = e[block.stop :], out[1][block.stop :], scores[block.stop :]
+        product(normals, no_bias, e[block], weights[EDGE], paired, ahead)
         for at in range(len(into)):
             score = get(normals, at) + get(at_target, into[at]) + get(at_source, out_of[at])
             put(normals, at, score)
@@ -122,6 +124,7 @@ def step_backward(
     state: Any,
     grads: Any,
     tape: Any,
+    upcoming: np.ndarray,
     graph: Any,
     layer: Layer,
     grad_layer: Any,
@@ -132,6 +135,7 @@ def step_backward(
     """From the first pair in `grads`, the output's, to the second. It adds to `grad_layer`.
 
     `state` is the step's input or, with `rewinds`, its output, which is turned into its input.
+    `upcoming` is the record to fetch for the next call.
     """
     (h, e), (record, moments), (sources, targets, sole_sources, first_target) = state, tape, graph
     (after_h, after_e), (grad_h, grad_e) = grads
@@ -174,13 +178,15 @@ def step_backward(
             put(grad, at, row)
             add_to(to_target, into[at], row)
             add_to(to_source, out_of[at], row)
-        product(grad_e[block], after, grad, transposed[EDGE], paired)
+        ahead = e[block.stop :], after_e[block.stop :], scores[block.stop :]
+        product(grad_e[block], after, grad, transposed[EDGE], paired, ahead)
         add_transposed_product(grad_weights[EDGE], edges, grad, paired)
 
     for each in range(EDGE):
         rows = slice(first_target if each == TARGET else 0, n)
         grad, so_far = scratch[each * n :][rows], after_h if each == OWN else grad_h
-        product(grad_h[rows], so_far[rows], grad, transposed[each], paired)
+        ahead = upcoming[each * n :], upcoming[4 * n :], (h, after_h, e, after_e)[each][max(n, m) :]
+        product(grad_h[rows], so_far[rows], grad, transposed[each], paired, ahead)
         add_transposed_product(grad_weights[each], h[rows], grad, paired)
         if each != SOURCE:
             add_rows(grad_vectors, each, grad)

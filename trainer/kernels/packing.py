@@ -12,7 +12,16 @@ from numba import types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic
 
-from hiergraph.trainer.kernels.rows import CPU_FEATURES, SHORT, Row, geometry, join, lanewise, split
+from hiergraph.trainer.kernels.rows import (
+    CPU_FEATURES,
+    SHORT,
+    Row,
+    geometry,
+    join,
+    lanewise,
+    rounded_bits,
+    split,
+)
 
 # Numba can be told to compile for another processor than this one.
 HAS_PAIRS = bool(CPU_FEATURES.get("avx512bf16")) and not numba.config.CPU_NAME  # type: ignore[attr-defined]
@@ -67,7 +76,7 @@ def pair(_: Any, a: Any, b: Any) -> Any:
 
     def pack(builder: Any, a: Any, b: Any) -> Any:
         words = ir.VectorType(_INT, a.type.count)
-        low, high = (builder.add(builder.bitcast(x, words), words(0x8000)) for x in (a, b))
+        low, high = rounded_bits(builder, a), rounded_bits(builder, b)
         packed = builder.or_(builder.lshr(low, words(16)), builder.and_(high, words(-0x10000)))
         return builder.bitcast(packed, a.type)
 
@@ -87,6 +96,23 @@ def add_pair_products(_: Any, sums: Any, a: Any, b: Any) -> Any:
         return builder.call(dot, [sums, builder.bitcast(a, words), builder.bitcast(b, words)])
 
     return lanewise(multiply, sums, a, b)
+
+
+@intrinsic
+def prefetch(_: Any, rows: Any, i: Any) -> Any:
+    """Start to bring row i into the second-level cache. It need not exist."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        byte = ir.IntType(8).as_pointer()
+        start = builder.bitcast(context.make_array(rows)(context, builder, values[0]).data, byte)
+        start = builder.gep(start, [builder.mul(values[1], values[1].type(rows.dtype.size))])
+        kind = ir.FunctionType(ir.VoidType(), [byte, _INT, _INT, _INT])
+        fetch = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for line in range(0, rows.dtype.size, 64):
+            builder.call(fetch, [builder.gep(start, [_INT(line)]), _INT(0), _INT(2), _INT(1)])
+        return context.get_dummy_value()
+
+    return types.none(rows, types.int64), generate
 
 
 @intrinsic(prefer_literal=True)

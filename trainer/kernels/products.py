@@ -10,27 +10,28 @@ import numpy as np
 from numba import carray
 
 from hiergraph.pipeline.jit import inlined, kernel
-from hiergraph.trainer.kernels.packing import abreast, add_pair_products, apart, on_stack, pair
+from hiergraph.trainer.kernels.packing import abreast, add_pair_products, apart, on_stack, pair, prefetch
 from hiergraph.trainer.kernels.rows import get, get_tile, lane, put, put_tile, tile_count
 
 _BLOCK, _HALF_BLOCK = 48, 24  # rows of both factors that stay in the L1 cache
 
 
 @kernel
-def product(out: Any, start: Any, x: Any, weight: Any, paired: bool) -> None:
+def product(out: Any, start: Any, x: Any, weight: Any, paired: bool, ahead: Any) -> None:
     """out = start + x weight. `start` may be `out`, or one row for all.
 
-    `weight` has a row for each real column of x.
+    `weight` has a row for each real column of x. Multiplying leaves memory idle, so as many rows
+    of each array in the tuple `ahead` are fetched meanwhile.
     """
     step, floats = int(len(start) > 1), x.itemsize // 4
     if not paired:
-        _product(out, start, step, x, floats, 1, weight, False)
+        _product(out, start, step, x, floats, 1, weight, False, ahead, 0)
         return
     rounded = carray(on_stack(x, _HALF_BLOCK), _HALF_BLOCK)
     for first in range(0, len(x), _BLOCK):
         _round(rounded.view(np.uint16), x[first : first + _BLOCK].view(np.uint32))
         block = out[first : first + _BLOCK]
-        _product(block, start[first * step :], step, rounded, floats // 2, 1, weight, True)
+        _product(block, start[first * step :], step, rounded, floats // 2, 1, weight, True, ahead, first)
 
 
 @kernel
@@ -39,13 +40,13 @@ def add_transposed_product(out: Any, x: Any, y: Any, paired: bool) -> None:
     floats = x.itemsize // 4
     if not paired:
         for first in range(0, len(x), _BLOCK):
-            _product(out, out, 1, x[first:], 1, floats, y[first : first + _BLOCK], False)
+            _product(out, out, 1, x[first:], 1, floats, y[first : first + _BLOCK], False, None, 0)
         return
     left, right = carray(on_stack(x, _BLOCK), _BLOCK), carray(on_stack(y, _BLOCK), _BLOCK)
     for first in range(0, len(x), 2 * _BLOCK):
         pair_rows(left, x[first : first + 2 * _BLOCK])
         count = pair_rows(right, y[first : first + 2 * _BLOCK])
-        _product(out, out, 1, left, 1, floats, right[:count], True)
+        _product(out, out, 1, left, 1, floats, right[:count], True, None, 0)
 
 
 @kernel
@@ -74,6 +75,8 @@ def _product(
     inner_step: int,
     right: np.ndarray,
     paired: bool,
+    ahead: Any,
+    first_ahead: int,
 ) -> None:
     """Four rows of a tile at once, so that each load feeds several multiplications.
 
@@ -83,6 +86,10 @@ def _product(
     last = len(out) - 1
     for i0 in range(0, len(out), 4):
         i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
+        if ahead is not None:
+            for rows in ahead:
+                for i in range(4):
+                    prefetch(rows, first_ahead + i0 + i)
         for tile in range(tile_count(out)):
             upper = _get_two(start, i0 * start_step, i1 * start_step, tile)
             lower = _get_two(start, i2 * start_step, i3 * start_step, tile)

@@ -43,6 +43,8 @@ def as_rows(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
 STRIP_WIDTH = 16
 STRIP = np.dtype([("lanes", np.float32, (1, STRIP_WIDTH // LANES, LANES))])
 """For kernels that treat each column alike: a row of any width is then several short ones."""
+BFLOAT16_STRIP = np.dtype([("lanes", np.int16, STRIP["lanes"].shape)])
+"""`get` widens it to float32, and `put` rounds."""
 
 
 class Row(types.Type):
@@ -64,6 +66,33 @@ def geometry(rows: Any) -> tuple[int, int, int]:
     """Tiles in a row, vectors in a tile, and lanes in a vector."""
     ((_, tiles),) = rows.dtype.members
     return tiles.shape
+
+
+def _stored_type(rows: Any) -> ir.Type:
+    ((_, tiles),) = rows.dtype.members
+    return _FLOAT if tiles.dtype == types.float32 else ir.IntType(16)
+
+
+def rounded_bits(builder: Any, vector: Any) -> Any:
+    """Whole numbers whose upper halves are the nearest bfloat16s."""
+    words = ir.VectorType(_INT, vector.type.count)
+    return builder.add(builder.bitcast(vector, words), words(0x8000))
+
+
+def _load(builder: Any, pointer: Any, kind: ir.VectorType) -> Any:
+    vector = builder.load(builder.bitcast(pointer, kind.as_pointer()), align=2)
+    if kind.element == _FLOAT:
+        return vector
+    words = ir.VectorType(_INT, kind.count)
+    widened = builder.shl(builder.zext(vector, words), words(16))
+    return builder.bitcast(widened, ir.VectorType(_FLOAT, kind.count))
+
+
+def _store(builder: Any, pointer: Any, kind: ir.VectorType, vector: Any) -> None:
+    if kind.element != _FLOAT:
+        words = rounded_bits(builder, vector)
+        vector = builder.trunc(builder.lshr(words, words.type(16)), kind)
+    builder.store(vector, builder.bitcast(pointer, kind.as_pointer()), align=2)
 
 
 def join(builder: Any, row: Row, vectors: list[Any]) -> Any:
@@ -90,7 +119,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, step: int)
     """For the arguments (rows, i[, j], ...): the float that is `j * step` into row i."""
     kinds = signature.args
     data = context.make_array(kinds[0])(context, builder, values[0]).data
-    pointer = builder.bitcast(data, _FLOAT.as_pointer())
+    pointer = builder.bitcast(data, _stored_type(kinds[0]).as_pointer())
     strides = (int(np.prod(geometry(kinds[0]))), step)
     for value, kind, stride in zip(values[1:], kinds[1:], strides, strict=False):
         if stride:
@@ -107,13 +136,13 @@ def _transfer(rows: Any, indices: tuple[Any, ...], stored: Any = None) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         start = _address(context, builder, signature, values, vectors * lanes * is_tile)
-        start = builder.bitcast(start, row.llvm().element.as_pointer())
-        pointers = [builder.gep(start, [_INT(position)]) for position in range(row.vectors)]
+        pointers = [builder.gep(start, [_INT(at * lanes)]) for at in range(row.vectors)]
+        kind = ir.VectorType(_stored_type(rows), lanes)
         if stored is None:
-            return join(builder, row, [builder.load(pointer, align=4) for pointer in pointers])
+            return join(builder, row, [_load(builder, pointer, kind) for pointer in pointers])
         pieces = split(context, builder, row, values[-1], stored)
         for vector, pointer in zip(pieces, pointers, strict=True):
-            builder.store(vector, pointer, align=4)
+            _store(builder, pointer, kind, vector)
         return context.get_dummy_value()
 
     return row(rows, *indices) if stored is None else types.none(rows, *indices, stored), generate
@@ -192,36 +221,6 @@ def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
 
     return lanewise(choose, a, b, then, otherwise)
-
-
-@intrinsic
-def exp2(_: Any, row: Any) -> Any:
-    """2 to the power of each lane, for lanes from -126 to 126, to within 2e-7."""
-
-    def power(builder: Any, x: Any) -> Any:
-        def repeated(value: float, kind: Any = x.type) -> Any:
-            return kind([kind.element(value)] * kind.count)
-
-        # Adding 1.5 x 2^23 rounds to a whole number, and leaves it in the low bits.
-        shifted = builder.fadd(x, repeated(1.5 * 2**23))
-        fraction = builder.fsub(x, builder.fsub(shifted, repeated(1.5 * 2**23)))
-        series = repeated(_EXP2_SERIES[0])
-        for coefficient in _EXP2_SERIES[1:]:
-            series = builder.fmul(series, fraction, flags=("contract",))
-            series = builder.fadd(series, repeated(coefficient), flags=("contract",))
-        integers = ir.VectorType(_INT, x.type.count)
-        exponent = builder.shl(builder.bitcast(shifted, integers), repeated(23, integers))
-        return builder.bitcast(builder.add(builder.bitcast(series, integers), exponent), x.type)
-
-    return lanewise(power, row)
-
-
-_EXP2_SERIES = (
-    np.polynomial.Chebyshev.interpolate(np.exp2, 5, domain=(-0.5, 0.5))
-    .convert(kind=np.polynomial.Polynomial)
-    .coef[::-1]
-    .tolist()
-)
 
 
 def _define_arithmetic(instruction: str, *operators: Any) -> None:

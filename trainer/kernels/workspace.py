@@ -9,7 +9,7 @@ import numba
 import numpy as np
 import torch
 
-from hiergraph.trainer.kernels.rows import STRIP
+from hiergraph.trainer.kernels.rows import BFLOAT16_STRIP, STRIP
 
 _spare: list[mmap.mmap] = []
 _lending = threading.Lock()
@@ -50,15 +50,12 @@ def thread_count() -> int:
     return threads
 
 
-def can_fuse(x: torch.Tensor) -> bool:
-    """Whether the kernels apply: they are for the CPU, and compute in float32."""
-    return x.device.type == "cpu" and x.dtype != torch.float64
-
-
 def as_array(tensor: torch.Tensor) -> np.ndarray:
     return tensor.detach().contiguous().numpy()
 
 
 def as_strips(tensor: torch.Tensor) -> np.ndarray:
-    """A float32 tensor as one flat array of `STRIP`s."""
+    """A float32 or bfloat16 tensor as one flat array of strips."""
+    if tensor.dtype == torch.bfloat16:
+        return as_array(tensor.view(torch.int16)).reshape(-1).view(BFLOAT16_STRIP)
     return as_array(tensor).reshape(-1).view(STRIP)

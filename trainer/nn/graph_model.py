@@ -9,7 +9,7 @@ from torch_geometric.data import Data
 from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.trainer.nn.classifier import Classifier, graph_boundaries
 from hiergraph.trainer.nn.pooling import GENERATIONS, ancestor_means, pool, tree_field
-from hiergraph.trainer.nn.shortcuts import at_least_float32
+from hiergraph.trainer.nn.shortcuts import at_least_float32, mapped
 
 COLOUR_AND_POSITION = ("mean_red", "mean_green", "mean_blue", "mean_x", "mean_y")
 REGIONS_PRESET = {"adj": "spatial", "epochs": 30, "batch_size": 4, "lr": 3e-3, "class_balance": 0.5}
@@ -51,7 +51,7 @@ class Embedding(nn.Module):
         cues = batch.x.index_select(1, self.edge_cues)
         differences = cues.index_select(0, target) - cues.index_select(0, source)
         edge = [batch.edge_attr / self.features**0.5, *self._relation(batch), differences]
-        return self.vertex(batch.x), self.edge(torch.cat(edge, dim=1))
+        return mapped(self.vertex, batch.x), self.edge(torch.cat(edge, dim=1))
 
     def _relation(self, batch: Data) -> list[Tensor]:
         source, target = batch.edge_index
@@ -69,6 +69,8 @@ class GraphModel(Classifier):
     With `regions`, every vertex gets logits, and sees its ancestors before the layers and after
     them. Without `tree`, a leaf hears nothing from any inner region.
     """
+
+    likes_bfloat16 = True
 
     def __init__(
         self, embedding: Embedding, pools: tuple[str, ...], regions: bool, tree: bool
@@ -98,7 +100,7 @@ class GraphModel(Classifier):
             target = target.where(tree_field(batch, "level")[source] == 0, source)
             return self.propagate(h, e, torch.stack([source, target]), ptr, largest)
         parent = tree_field(batch, "parent")
-        h = h + self.ancestors(ancestor_means(h, parent))
+        h = h + mapped(self.ancestors, ancestor_means(h, parent))
         h = self.propagate(h, e, edge_index, ptr, largest)
         return torch.cat([h, ancestor_means(h, parent)], dim=1)
 

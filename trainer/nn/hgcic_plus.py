@@ -1,6 +1,7 @@
 """The HGCIC paper's future work: several relations at once, and attention."""
 
 from collections.abc import Sequence
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +9,8 @@ from torch.nn.functional import dropout, scaled_dot_product_attention
 
 from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.settings import check_range
+from hiergraph.trainer.kernels.feed_forward import feed_forward
+from hiergraph.trainer.kernels.padded import WIDEST
 from hiergraph.trainer.nn.classifier import check_count, check_sizes
 from hiergraph.trainer.nn.gated import GatedGCN
 from hiergraph.trainer.nn.graph_model import (
@@ -20,6 +23,13 @@ from hiergraph.trainer.nn.graph_model import (
 )
 from hiergraph.trainer.nn.pooling import owners
 from hiergraph.trainer.nn.registry import register_model
+from hiergraph.trainer.nn.shortcuts import (
+    can_fuse,
+    is_stock,
+    is_stock_layer_norm,
+    is_stock_linear,
+    mapped,
+)
 
 HEADS = 4
 GATE_FLOOR = -20.0
@@ -45,7 +55,7 @@ class Attention(nn.Module):
         # Each graph fills `largest` slots from its root backwards.
         slots, roots = torch.arange(largest, device=h.device), ptr[1:] - 1
         rows = (roots[:, None] - slots).clamp(min=0).flatten()
-        dense = self.into(self.norm(h)).index_select(0, rows)
+        dense = mapped(self.into, self.norm(h)).index_select(0, rows)
         query, key, value = dense.view(roots.shape[0], largest, 3, HEADS, -1).unbind(2)
         real = slots[: self.keys] < ptr.diff().clamp(min=1)[:, None, None, None]
         attended = scaled_dot_product_attention(
@@ -54,7 +64,7 @@ class Attention(nn.Module):
         graphs = owners(ptr, h.shape[0])
         slot = (roots[graphs] - torch.arange(h.shape[0], device=h.device)).clamp(max=largest - 1)
         attended = attended.transpose(1, 2).reshape(-1, h.shape[1])
-        return self.out(attended.index_select(0, graphs * largest + slot))
+        return mapped(self.out, attended.index_select(0, graphs * largest + slot))
 
 
 class Block(nn.Module):
@@ -72,7 +82,21 @@ class Block(nn.Module):
         h, e = self.gated(h, e, edge_index, ptr)
         if self.attention is not None:
             h = h + self.attention(h, ptr, largest)
-        return h + dropout(self.feed_forward(h), self.dropout, self.training), e
+        return h + dropout(self._feed_forward(h), self.dropout, self.training), e
+
+    def _feed_forward(self, h: Tensor) -> Tensor:
+        layers, width = self.feed_forward, h.shape[1]
+        if can_fuse(h) and width <= WIDEST and is_stock(layers, nn.Sequential) and len(layers) == 4:
+            norm, up, gelu, down = cast(Any, layers)
+            if (
+                is_stock_layer_norm(norm, width)
+                and is_stock_linear(up, width, 2 * width)
+                and is_stock(gelu, nn.GELU)
+                and gelu.approximate == "none"
+                and is_stock_linear(down, 2 * width, width)
+            ):
+                return feed_forward(h, *((each.weight, each.bias) for each in (norm, up, down)))
+        return layers(h)
 
 
 @register_model("hgcic-plus", "graphs", PRESETS)

@@ -4,8 +4,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 from torch.nn.modules import module as every_module
 
+from hiergraph.trainer.kernels import dense
 from hiergraph.trainer.kernels.norms import NORM_EPSILON
 
 
@@ -42,6 +44,23 @@ def can_fuse(x: Tensor) -> bool:
         and not torch.jit.is_tracing()
         and not torch._C._are_functorch_transforms_active()
     )
+
+
+def quick_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return dense.linear(x, weight, bias) if can_fuse(x) else linear(x, weight, bias)
+
+
+def mapped(module: Any, x: Tensor) -> Tensor:
+    """`module(x)`, with `quick_linear` for the linear maps in it."""
+    if is_stock(module, nn.Sequential):
+        for layer in module:
+            x = mapped(layer, x)
+        return x
+    return quick_linear(x, module.weight, module.bias) if is_stock(module, nn.Linear) else module(x)
+
+
+def without_autocast(x: Tensor) -> torch.autocast:
+    return torch.autocast("cpu" if x.is_meta else x.device.type, enabled=False)
 
 
 def at_least_float32(x: Tensor) -> Tensor:

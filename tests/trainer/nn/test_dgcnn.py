@@ -9,11 +9,10 @@ from torch_geometric.data import Batch, Data
 
 from hiergraph.pipeline import HiergraphError
 from hiergraph.trainer import DGCNN, EdgeConv, PointNet
-from hiergraph.trainer.data.augmentation import augment
 from hiergraph.trainer.kernels import knn
-from hiergraph.trainer.kernels.knn import nearest_neighbours
-from hiergraph.trainer.kernels.pooled_layer import pooled_layer
-from tests.oracles.networks import PygDGCNN, as_edge_index, max_and_mean, pyg_edge_conv
+from hiergraph.trainer.nn.batch_norm import BatchNorm, pooled_layer
+from hiergraph.trainer.nn.neighbours import nearest_neighbours
+from tests.oracles.networks import with_torchs_norms, as_pyg, as_edge_index, max_and_mean, pyg_edge_conv
 from tests.support import assert_near, randomise_norms
 
 SIZES = st.lists(st.integers(8, 40), min_size=1, max_size=3)
@@ -38,7 +37,7 @@ def everything(module, output, x):
     st.lists(st.integers(1, 300), min_size=1, max_size=3),
     st.integers(1, 90),
     st.booleans(),
-    st.sampled_from([500, 2**22]),
+    st.sampled_from([5000, 2**22]),
 )
 @example([128] * 3, 10, False, 2**15)
 def test_knn_is_exact(sizes, k, on_a_grid, block):
@@ -48,8 +47,8 @@ def test_knn_is_exact(sizes, k, on_a_grid, block):
     distances[batch.batch[:, None] != batch.batch] = torch.inf
     for dtype in (torch.float32, torch.float64):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setitem(knn._BLOCK, "cpu", block)
-            found = nearest_neighbours(x.to(dtype), batch.ptr, k)
+            patch.setattr(knn, "BLOCK", block)
+            found = nearest_neighbours(x.to(dtype), batch.ptr, k, max(sizes))
         assert (found.sort().values.diff() > 0).all()
         expected = distances.topk(k, largest=False).values
         torch.testing.assert_close(
@@ -75,30 +74,49 @@ def test_edge_conv_is_pygs(sizes, k, width, training):
     assert_near(everything(ours, ours(x, neighbours, batch.ptr), x), expected)
 
 
+def test_edge_conv_takes_neighbours_from_other_clouds():
+    batch, ours = clouds([9, 9]), randomise_norms(EdgeConv(3, 16))
+    x, neighbours, theirs = batch.pos.requires_grad_(), torch.randint(18, (18, 3)), pyg_edge_conv(ours)
+    expected = everything(theirs, theirs(x, as_edge_index(neighbours)), x)
+    assert_near(everything(ours, ours(x, neighbours, batch.ptr), x), expected)
+
+
+@pytest.mark.parametrize("width", [32, 20])
+def test_bfloat16_keeps_small_offsets(width):
+    batch, layer = clouds([200]), EdgeConv(3, width)
+    layer.linear.weight.data[:, :3] = 0
+    x, neighbours = batch.pos / 50 + 1, nearest_neighbours(batch.pos, batch.ptr, 5)
+    with torch.autocast("cpu", torch.bfloat16):
+        rounded = layer(x, neighbours, batch.ptr)
+    assert_near([rounded], [pyg_edge_conv(layer)(x, as_edge_index(neighbours))])
+
+
+def pooled(x, layer, leak, ptr):
+    return torch.cat(pooled_layer(x, *layer, leak, ptr, int(ptr.diff().max())), dim=1)
+
+
 @given(
     st.lists(st.integers(2, 120), min_size=1, max_size=3),
-    st.sampled_from([(16, 32), (144, 112), (16, 20)]),
+    st.sampled_from([(16, 32), (16, 20)]),
     st.sampled_from([0.0, 0.2]),
     st.booleans(),
 )
+@example([120, 110, 100], (200, 160), 0.2, True)  # large enough for oneDNN
 def test_pooled_layer_is_the_plain_one(sizes, widths, leak, training):
-    """The larger widths span several blocks of the Gram matrix and of the tables."""
     batch = clouds(sizes, widths[0])
     x = batch.pos.requires_grad_()
-    ours = nn.Sequential(nn.Linear(*widths, bias=False), nn.BatchNorm1d(widths[1]))
-    theirs = copy.deepcopy(randomise_norms(ours).train(training))
+    ours = nn.Sequential(nn.Linear(*widths, bias=False), BatchNorm(widths[1]))
+    theirs = with_torchs_norms(*randomise_norms(ours).train(training))
     expected = everything(theirs, max_and_mean(nn.LeakyReLU(leak)(theirs(x)), batch), x)
-    pooled = pooled_layer(x, ours[0].weight, ours[1], leak, batch.ptr)
-    assert_near(everything(ours, pooled, x), expected)
+    assert_near(everything(ours, pooled(x, ours, leak, batch.ptr), x), expected)
 
 
 @pytest.mark.parametrize("sizes", [[2000, 2000], [2000, 50]])
 def test_plain_pooling_of_bfloat16_keeps_the_mean(sizes):
-    batch, norm = clouds(sizes, 20), nn.BatchNorm1d(20).eval()
+    batch, layer = clouds(sizes, 20), (nn.Linear(20, 20, bias=False), BatchNorm(20).eval())
     with torch.autocast("cpu", torch.bfloat16):
-        pooled = pooled_layer(batch.pos, torch.eye(20), norm, 0.2, batch.ptr)
-    expected = pooled_layer(batch.pos, torch.eye(20), norm, 0.2, batch.ptr)
-    assert_near([pooled], [expected], tolerance=0.01)
+        rounded = pooled(batch.pos, layer, 0.2, batch.ptr)
+    assert_near([rounded], [pooled(batch.pos, layer, 0.2, batch.ptr)], tolerance=0.01)
 
 
 def test_pooled_layer_keeps_its_gradients_under_bfloat16():
@@ -109,43 +127,35 @@ def test_pooled_layer_keeps_its_gradients_under_bfloat16():
     results = []
     for enabled in (True, False):
         with torch.autocast("cpu", torch.bfloat16, enabled):
-            pooled = pooled_layer(x, layer.weight, nn.BatchNorm1d(32), 0.2, batch.ptr)
-        results.append(everything(layer, pooled, x))
+            out = pooled(x, (layer, BatchNorm(32)), 0.2, batch.ptr)
+        results.append(everything(layer, out, x))
     assert_near(*results, tolerance=0.01)
 
 
-def test_model_is_the_pyg_one():
-    batch = clouds([40] * 3)
-    ours = randomise_norms(DGCNN(k=5)).eval()
-    assert_near([ours(batch)], [PygDGCNN(ours)(batch)])
-    assert sum(parameter.numel() for parameter in ours.parameters()) == pytest.approx(
-        1.8e6, rel=0.01
-    )
-
-
-def test_bfloat16_products_stay_close():
-    batch, model = clouds([24] * 2), DGCNN(k=24).eval()
-    with torch.autocast("cpu", torch.bfloat16):
-        logits = model(batch)
-    logits.sum().backward()
-    assert_near([logits], [model(batch)], tolerance=0.05)
-    assert model.layers[0].linear.weight.grad.abs().sum() > 0
+def test_batch_norm_starts_as_a_plain_average_and_goes_on_as_torchs():
+    ours, theirs = BatchNorm(4), nn.BatchNorm1d(4)
+    for step, x in enumerate(torch.randn(14, 8, 4) * 3 + 5):
+        theirs.momentum = max(0.1, 1 / (step + 1))
+        torch.testing.assert_close(ours(x), theirs(x))
+        torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
 @pytest.mark.parametrize("network", [DGCNN, PointNet])
-def test_a_prediction_ignores_the_rest_of_its_batch(network):
-    batch, model = clouds([30, 64, 30]), network().eval()
+def test_point_features_are_read_from_x(network):
+    batch, model = clouds([30, 30]), network(features=5).eval()
+    with pytest.raises(HiergraphError, match="5 values for each point"):
+        model(batch)
+    batch.x = torch.cat([batch.pos, torch.randn(60, 2)], dim=1)
+    assert_near([model(batch)], [as_pyg(model)(batch)])
+
+
+@pytest.mark.parametrize("network", [DGCNN, PointNet])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_prediction_ignores_the_rest_of_its_batch(network, dtype):
+    batch, model = clouds([30, 64, 30]), network().eval().to(dtype)
+    batch.pos = batch.pos.to(dtype)
     assert_near([model(batch)], [torch.cat([model(cloud) for cloud in batch.to_data_list()])])
 
 
-@pytest.mark.parametrize("kind", ["rotate", "stretch"])
-def test_each_shape_gets_its_own_draw(kind):
-    torch.manual_seed(0)
-    batch = Batch.from_data_list([Data(pos=torch.ones(5, 3))] * 8)
-    moved = augment(batch, kind).pos.view(8, 5, 3)
-    assert moved.std(1).max() < 0.03 < moved[..., 0].std(0).min()
-    if kind == "rotate":
-        assert (moved[..., 2] - 1).abs().max() <= 0.02
-        torch.testing.assert_close(
-            moved[..., :2].norm(dim=2), torch.full((8, 5), 2**0.5), atol=0.03, rtol=0
-        )
+def test_the_originals_size():
+    assert sum(each.numel() for each in DGCNN().parameters()) == pytest.approx(1.8e6, rel=0.01)

@@ -1,22 +1,16 @@
-import copy
-
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from torch_geometric.data import Batch
 
 from hiergraph.pipeline import HiergraphError
 from hiergraph.trainer import G4GCN, HGCIC, GatedGCN, GraphDataset, HGCICPlus, ToHierarchy
 from hiergraph.trainer.engine.settings import ADJACENCIES, PAPER_ADJACENCIES
 from hiergraph.trainer.kernels.pooling import pool
-from hiergraph.trainer.kernels.products import add_product, add_transposed_product
-from hiergraph.trainer.kernels.rows import as_rows, row_dtype
 from hiergraph.trainer.runs.released import ReleasedHGCIC
 from tests.generated import picture
 from tests.oracles.networks import PygHGCIC
-from tests.support import assert_near, randomise_norms
+from tests.support import assert_near
 
 
 @pytest.mark.parametrize("adj", ADJACENCIES)
