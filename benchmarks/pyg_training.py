@@ -3,15 +3,18 @@
 import json
 import sys
 import time
+from itertools import islice
 
 import torch
+from torch_geometric.data import Data
 from torch_geometric.loader import DataLoader
 
-from hiergraph.trainer import GraphDataset, Run
-from hiergraph.trainer.engine.devices import choose_device, keep_freed_memory
-from tests.oracles.networks import PygDGCNN, PygHGCIC
+from hiergraph.trainer import Run
+from hiergraph.trainer.engine.devices import keep_freed_memory
+from tests.oracles.networks import as_pyg
 
-DEVICE = choose_device(None)
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+FIELDS = ("x", "pos", "edge_index", "edge_attr", "edge_type", "y")
 wait_for_device = torch.get_device_module(DEVICE).synchronize
 
 
@@ -26,27 +29,40 @@ def rate(step, batches):
     return samples / (time.perf_counter() - started)
 
 
+def compile_for_training(model):
+    """A graph model's layers one by one, for any size: two dozen repeats unrolled take minutes."""
+    if not hasattr(model, "embedding"):
+        model.compile()
+        return
+    for layer in model.layers:
+        layer.compile(dynamic=True)
+
+
 def main(folder, steps):
     keep_freed_memory()
     run = Run(folder)
-    settings = run.settings
-    is_graphs = run.data["kind"] == "graphs"
-    options = {"adj": settings.adj} if is_graphs else {"points": settings.points}
-    samples = list(GraphDataset(run.store(), **options)[: (steps + 1) * settings.batch_size])
-    batches = DataLoader(samples, settings.batch_size, shuffle=True, drop_last=True)
-    model = (PygHGCIC if is_graphs else PygDGCNN)(run.model).to(DEVICE).train()
+    size = run.config.batch_size
+    stored = (each for batch in run.loader(run.store(), "train") for each in batch.to_data_list())
+    samples = [
+        Data(**{field: each[field] for field in FIELDS if field in each})
+        for each in islice(stored, (steps + 1) * size)
+    ]
+    batches = DataLoader(samples, size, shuffle=True, drop_last=True)
+    model = as_pyg(run.model).to(DEVICE)
     optimizer = torch.optim.AdamW(model.parameters())
 
     def train(batch):
         optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(model(batch.to(DEVICE)), batch.y).backward()
+        logits = model.train()(batch.to(DEVICE))
+        torch.nn.functional.cross_entropy(logits, batch.y).backward()
         optimizer.step()
         return len(batch)
 
-    training = rate(train, batches)
+    rates = {"eager": rate(train, batches)}
     with torch.no_grad():
-        evaluation = rate(lambda batch: len(model.eval()(batch.to(DEVICE))), batches)
-    print(json.dumps({"train": training, "val": evaluation}))
+        rates["val"] = rate(lambda batch: len(model.eval()(batch.to(DEVICE))), batches)
+    compile_for_training(model)
+    print(json.dumps(rates | {"compiled": rate(train, batches)}))
 
 
 if __name__ == "__main__":

@@ -76,7 +76,9 @@ def step_forward(
     no_bias, bias = vectors[ZERO : ZERO + 1], vectors[TARGET : TARGET + 1]
     ahead = e, out[1], scores
     product(updates, vectors[OWN : OWN + 1], h, weights[OWN], paired, (messages, out[0], h[n:]))
-    product(messages, vectors[MESSAGE : MESSAGE + 1], h, weights[MESSAGE], paired, (means, gates, h[n:]))
+    product(
+        messages, vectors[MESSAGE : MESSAGE + 1], h, weights[MESSAGE], paired, (means, gates, h[n:])
+    )
     product(at_target[first_target:], bias, h[first_target:], weights[TARGET], paired, ahead)
     product(at_source, no_bias, h, weights[SOURCE], paired, ahead)
     for i in range(first_target, n):

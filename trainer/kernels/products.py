@@ -10,7 +10,14 @@ import numpy as np
 from numba import carray
 
 from hiergraph.pipeline.jit import inlined, kernel
-from hiergraph.trainer.kernels.packing import abreast, add_pair_products, apart, on_stack, pair, prefetch
+from hiergraph.trainer.kernels.packing import (
+    abreast,
+    add_pair_products,
+    apart,
+    on_stack,
+    pair,
+    prefetch,
+)
 from hiergraph.trainer.kernels.rows import get, get_tile, lane, put, put_tile, tile_count
 
 _BLOCK, _HALF_BLOCK = 48, 24  # rows of both factors that stay in the L1 cache
@@ -31,7 +38,9 @@ def product(out: Any, start: Any, x: Any, weight: Any, paired: bool, ahead: Any)
     for first in range(0, len(x), _BLOCK):
         _round(rounded.view(np.uint16), x[first : first + _BLOCK].view(np.uint32))
         block = out[first : first + _BLOCK]
-        _product(block, start[first * step :], step, rounded, floats // 2, 1, weight, True, ahead, first)
+        _product(
+            block, start[first * step :], step, rounded, floats // 2, 1, weight, True, ahead, first
+        )
 
 
 @kernel

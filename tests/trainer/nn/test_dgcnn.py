@@ -1,5 +1,3 @@
-import copy
-
 import pytest
 import torch
 from hypothesis import example, given
@@ -12,7 +10,13 @@ from hiergraph.trainer import DGCNN, EdgeConv, PointNet
 from hiergraph.trainer.kernels import knn
 from hiergraph.trainer.nn.batch_norm import BatchNorm, pooled_layer
 from hiergraph.trainer.nn.neighbours import nearest_neighbours
-from tests.oracles.networks import with_torchs_norms, as_pyg, as_edge_index, max_and_mean, pyg_edge_conv
+from tests.oracles.networks import (
+    as_edge_index,
+    as_pyg,
+    max_and_mean,
+    pyg_edge_conv,
+    with_torchs_norms,
+)
 from tests.support import assert_near, randomise_norms
 
 SIZES = st.lists(st.integers(8, 40), min_size=1, max_size=3)
@@ -76,7 +80,11 @@ def test_edge_conv_is_pygs(sizes, k, width, training):
 
 def test_edge_conv_takes_neighbours_from_other_clouds():
     batch, ours = clouds([9, 9]), randomise_norms(EdgeConv(3, 16))
-    x, neighbours, theirs = batch.pos.requires_grad_(), torch.randint(18, (18, 3)), pyg_edge_conv(ours)
+    x, neighbours, theirs = (
+        batch.pos.requires_grad_(),
+        torch.randint(18, (18, 3)),
+        pyg_edge_conv(ours),
+    )
     expected = everything(theirs, theirs(x, as_edge_index(neighbours)), x)
     assert_near(everything(ours, ours(x, neighbours, batch.ptr), x), expected)
 

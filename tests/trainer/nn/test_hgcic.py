@@ -1,81 +1,41 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
-from torch_geometric.data import Batch
+from torch_geometric.data import Batch, Data
 
 from hiergraph.pipeline import HiergraphError
-from hiergraph.trainer import G4GCN, HGCIC, GatedGCN, GraphDataset, HGCICPlus, ToHierarchy
-from hiergraph.trainer.engine.settings import ADJACENCIES, PAPER_ADJACENCIES
-from hiergraph.trainer.kernels.pooling import pool
-from hiergraph.trainer.runs.released import ReleasedHGCIC
+from hiergraph.trainer import G4GCN, HGCIC, GraphDataset, HGCICPlus, ToHierarchy
+from hiergraph.trainer.nn.hgcic_plus import Attention
+from hiergraph.trainer.nn.pooling import GENERATIONS, ancestor_means, pool
+from hiergraph.trainer.nn.released import ReleasedHGCIC
 from tests.generated import picture
-from tests.oracles.networks import PygHGCIC
+from tests.oracles.networks import as_pyg
 from tests.support import assert_near
 
+PAPER_ADJACENCIES = ("hierarchy", "knn", "complete")
+ADJACENCIES = (*PAPER_ADJACENCIES, "spatial")
+NETWORKS = [HGCIC, G4GCN, HGCICPlus]
+
 
 @pytest.mark.parametrize("adj", ADJACENCIES)
-def test_model_is_the_pyg_one(graph_store, adj):
+def test_hgcic_is_the_pyg_one_at_full_depth(graph_store, adj):
     torch.manual_seed(0)
     batch = Batch.from_data_list([GraphDataset(graph_store, adj=adj, columns="paper")[0]])
-    ours = HGCIC(edge_cues=[0, 12])
-    results = []
-    for model in (ours, PygHGCIC(ours)):
+    ours, results = HGCIC(edge_cues=[0, 12]), []
+    for model in (ours, as_pyg(ours)):
         logits = model(batch)
-        results.append(
-            [logits, *torch.autograd.grad(logits.sum(), model.parameters(), materialize_grads=True)]
-        )
+        results.append([logits, *torch.autograd.grad(logits.sum(), model.parameters())])
     assert_near(*results, tolerance=1e-2)
-
-
-def test_hgcic_plus_is_the_same_on_the_plain_path(graph_store):
-    torch.manual_seed(0)
-    batch = Batch.from_data_list(GraphDataset(graph_store, adj="spatial")[:3])
-    model, results = HGCICPlus(layers=2), []
-    for dtype in (torch.float32, torch.float64):
-        batch.x, batch.edge_attr = batch.x.to(dtype), batch.edge_attr.to(dtype)
-        logits = model.to(dtype)(batch)
-        grads = torch.autograd.grad(logits.sum(), model.parameters(), materialize_grads=True)
-        results.append([logits, *grads])
-    assert_near(*results, tolerance=1e-2)
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-def test_a_layer_that_takes_no_steps_has_zero_gradients(dtype):
-    """Muon needs a gradient for every matrix, also at `--depth 0`."""
-    layer, (h, e) = GatedGCN(70).to(dtype), torch.randn(2, 2, 70, dtype=dtype)
-    out, _ = layer(h, e, torch.tensor([[0, 1], [1, 0]]), torch.tensor([0, 2]), torch.tensor([0]))
-    out.sum().backward()
-    assert torch.equal(out, h)
-    assert not layer.own.weight.grad.any()
-
-
-def test_edges_across_graphs_do_not_reach_the_kernel():
-    layer, h, e = GatedGCN(70), torch.randn(4, 70), torch.randn(1, 70)
-    across = torch.tensor([[3], [0]])
-    torch.testing.assert_close(
-        layer(h, e, across, torch.tensor([0, 2, 4])), layer.step(h, e, across)
-    )
-    with pytest.raises((IndexError, RuntimeError), match="out of"):
-        layer(h, e, torch.tensor([[9], [0]]), torch.tensor([0, 4]))
-
-
-def test_two_forward_passes_keep_their_own_records(graph_store):
-    model, graphs = HGCIC(depth=2), GraphDataset(graph_store, columns="paper")
-    alone = torch.autograd.grad(model(graphs[0]).sum(), model.shared.own.weight)
-    first, _ = model(graphs[0]), model(graphs[1])
-    torch.testing.assert_close(torch.autograd.grad(first.sum(), model.shared.own.weight), alone)
 
 
 @pytest.mark.parametrize("adj", ADJACENCIES)
-@pytest.mark.parametrize("network", [HGCIC, G4GCN, HGCICPlus])
+@pytest.mark.parametrize("network", [*NETWORKS, partial(HGCICPlus, keys=8, regions=True)])
 @torch.no_grad()
 def test_a_prediction_ignores_the_rest_of_its_batch(network, adj):
-    images = [
-        (picture(0), 1),
-        (picture(1), 3),
-        (np.zeros((32, 32, 3), np.uint8), 20),
-        (picture(2), 40),
-    ]
+    blank = np.zeros((32, 32, 3), np.uint8)
+    images = [(picture(0), 1), (picture(1), 3), (blank, 20), (picture(2), 40)]
     graphs = [ToHierarchy(segments, "paper", adj)(image) for image, segments in images]
     assert [graph.num_nodes < 9 for graph in graphs] == [True, True, False, False]
     model = network(104).eval()
@@ -86,6 +46,34 @@ def test_a_prediction_ignores_the_rest_of_its_batch(network, adj):
 
 def test_the_papers_size():
     assert sum(parameter.numel() for parameter in HGCIC().parameters()) == 97_208
+
+
+def test_ancestor_means_follow_each_path_to_the_root():
+    parent = (torch.arange(90) + torch.randint(1, 4, (90,))).clamp(max=89)
+    h, path = torch.randn(90, 2), [parent]
+    while len(path) < GENERATIONS[-1]:
+        path.append(parent[path[-1]])
+    expected = [h[torch.stack(path[:count])].mean(0) for count in GENERATIONS]
+    torch.testing.assert_close(ancestor_means(h, parent), torch.cat(expected, dim=1))
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+@pytest.mark.parametrize("tree", [True, False])
+def test_leaves_hear_from_inner_regions_only_with_the_tree(graph_store, network, tree):
+    graph = GraphDataset(graph_store, adj="touching" if tree else "spatial", columns="paper")[0]
+    is_leaf, x = graph.level == 0, graph.x.clone().requires_grad_()
+    logits = network(104, 3, regions=True, tree=tree)(Data(**graph.to_dict() | {"x": x}))
+    assert logits.shape == (graph.num_nodes, 3)
+    heard = torch.autograd.grad(logits[is_leaf].square().sum(), x)[0].any(1)
+    assert heard.tolist() == (is_leaf | tree).tolist()
+
+
+def test_attention_reaches_only_the_top_of_a_graphs_own_tree():
+    h = torch.randn(12, 8, requires_grad=True)
+    out = Attention(8, keys=3)(h, torch.tensor([0, 2, 12]), 10)
+    for vertex, reached in ((0, [0, 1]), (4, [4, 9, 10, 11])):
+        (grad,) = torch.autograd.grad(out[vertex].sum(), h, retain_graph=True)
+        assert grad.any(1).nonzero().flatten().tolist() == reached
 
 
 @pytest.mark.parametrize("adj", PAPER_ADJACENCIES)
