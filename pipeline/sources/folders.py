@@ -73,15 +73,15 @@ def _class_folders(top: Folder) -> Iterator[_ClassFolder]:
     if len(set(splits.values())) > 1 or (splits and sum(f.total for f in others) <= 1):
         return _classes_within_splits(top, splits, others)
     within = {folder.name: _inside_plain(folder) for folder in folders}
-    split_files = (f.children[n].total for f in within.values() for n in split_folders(f.children))
-    if sum(split_files) > 1:
+    inner = [within[folder.name].children for folder in others]
+    if sum(children[name].total for children in inner for name in split_folders(children)) > 1:
         return _splits_within_classes(within)
     for name in splits:
         if top.children[name].total == 1 and name.casefold() not in _ALSO_CLASSES:
             folders.remove(top.children[name])
         elif not _is_class_like(top.children[name], others):
             raise _UnclearError(f"{name} is named like a split, but lies beside {_listed(others)}")
-    for folder in (inner for outer in folders for inner in outer.walk()):
+    for folder in (below for outer in folders for below in outer.walk()):
         if len(set((deep := split_folders(folder.children)).values())) > 1:
             raise _UnclearError(f"{folder} holds {some_of(list(deep))}, which look like splits")
     return (_ClassFolder(TRAIN, folder.name, folder) for folder in folders)

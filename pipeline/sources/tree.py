@@ -105,7 +105,7 @@ class Folder:
         if main is None or main.is_flat or main.name.casefold() in SPLIT_WORDS:
             return self
         beside = self.total - self.loose - main.total
-        if beside > 1 or (beside and (main.total < 3 or split_folders(self.children))):
+        if beside > 1 or (beside and (main.total < 3 or main.name in split_folders(self.children))):
             return self
         return main.inside_wrappers()
 
