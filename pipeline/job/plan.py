@@ -163,6 +163,8 @@ class Job:
             self.writer.start(self.plan)
             encoded = self._encode()
             summary.check_readable(self.samples, encoded)
+            if self.samples.objection:
+                raise HiergraphError(self.samples.objection)
             if not (same := self._copies_that_matter(encoded)):
                 break
             say("Some files are copies in another format, so the splits are drawn again.")

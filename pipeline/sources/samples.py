@@ -50,6 +50,8 @@ class Samples:
     """What --skip-bad has already left out, and why."""
     notes: tuple[str, ...] = ()
     """How the splits were made, in sentences."""
+    objection: str | None = None
+    """Why they will not do. It waits for the encoding, since files may be equal by being junk."""
 
     def __len__(self) -> int:
         return len(self.table)

@@ -14,7 +14,7 @@ from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.settings import SPLITS
 from hiergraph.pipeline.sources import copies
 from hiergraph.pipeline.sources.classes import classes_lacking
-from hiergraph.pipeline.sources.samples import LEFT_OUT, TEST, TRAIN, VAL, Samples, some_of
+from hiergraph.pipeline.sources.samples import LEFT_OUT, TEST, TRAIN, VAL, Samples
 
 MISSING_PERCENT = {TEST: 15, VAL: 10}
 
@@ -51,11 +51,12 @@ def deal(samples: Samples, same: copies.SameContent | None = None) -> Samples:
         notes.append(f"The files in each of {count:,} groups share a split.")
     if count := int(pool.sum()) - len(np.unique(firsts[pool])):
         notes.append(f"{count:,} samples are copies of others, and share their split.")
-    if has_groups or count:
-        _check_enough(splits, units[pool], has_groups)
+    objection = _too_few(splits, units[pool], has_groups) if has_groups or count else None
+    if objection and has_groups:
+        raise HiergraphError(objection)
     if has_groups or count or samples.options.fold:
         _check_training(samples, splits, "once the other splits have been drawn")
-    return replace(samples, table=table, notes=tuple(notes))
+    return replace(samples, table=table, notes=tuple(notes), objection=objection)
 
 
 def _leave_out_copies(splits: np.ndarray, firsts: np.ndarray) -> Iterator[str]:
@@ -193,17 +194,14 @@ def _check_training(samples: Samples, splits: np.ndarray, when: str) -> None:
         )
 
 
-def _check_enough(splits: np.ndarray, units: np.ndarray, has_groups: bool) -> None:
-    if empty := [name for split, name in enumerate(SPLITS) if split not in splits]:
-        what = "groups" if has_groups else "different samples"
-        remedy = "add samples that are not copies of these."
-        if has_groups:
-            remedy = (
-                "add groups until each class has three. If the subfolders are not patients, "
-                "videos or the like, pass --no-groups."
-            )
-        raise HiergraphError(
-            f"There are too few {what} to split: {len(np.unique(units)):,} leave nothing for "
-            f"{some_of(empty)}, since a group or a sample's copies share a split. "
-            f"Give your own val and test splits, or {remedy}"
-        )
+def _too_few(splits: np.ndarray, units: np.ndarray, has_groups: bool) -> str | None:
+    if not (empty := [name for split, name in enumerate(SPLITS) if split not in splits]):
+        return None
+    start = f"to split: {len(np.unique(units)):,} leave nothing for {' and '.join(empty)}."
+    if not has_groups:
+        return f"There are too few different samples {start} Add some that are not copies."
+    return (
+        f"There are too few groups {start} A subfolder of a class is one group, and shares a "
+        "split. Give each class three, or give your own val and test splits. If the subfolders "
+        "are not patients, videos or the like, pass --no-groups."
+    )

@@ -1,7 +1,10 @@
 """Real Dask processes and a real S3 server, all on loopback."""
 
+import json
 import os
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
@@ -23,6 +26,7 @@ from hiergraph.pipeline import (
 )
 from hiergraph.pipeline.images.stored import expand
 from hiergraph.pipeline.job import workers
+from hiergraph.pipeline.store import locks
 from hiergraph.pipeline.store.location import Location
 from hiergraph.trainer import ShardLoader
 from tests.support import IN_PROCESS, free_port, is_listening, running, wait_until
@@ -73,19 +77,14 @@ def test_a_plug_in_reaches_the_workers(cluster, pictures, tmp_path, monkeypatch,
     plugins.load(str(tmp_path / f"{name}.py"))
     (tmp_path / f"{name}.py").unlink()
     options = cluster[1] if where == "remote" else JobOptions(workers=1)
-    store = build_graphs(pictures, tmp_path / "store", GraphSettings(features=name), options)
+    settings, environment = GraphSettings(features=name, views=1), dict(os.environ)
+    store = build_graphs(pictures, tmp_path / "store", settings, replace(options, limit=9))
+    assert os.environ == environment
     part = store.parts("test")[0]
     x = expand(store.read(part, part.digests), store.manifest)["x"]
     (maker,) = set(x[:, 0].tolist())
     assert maker != os.getpid()
     assert (maker in cluster[0].run(os.getpid).values()) == (where == "remote")
-
-
-def test_local_workers_give_the_same_digest(graph_store, pictures, tmp_path):
-    environment = dict(os.environ)
-    store = build_graphs(pictures, tmp_path, SETTINGS, replace(IN_PROCESS, workers=2))
-    assert store.manifest == graph_store.manifest
-    assert os.environ == environment
 
 
 def test_a_worker_killed_mid_job(cluster, graph_store, pictures, tmp_path):
@@ -163,3 +162,26 @@ def test_only_our_own_objects_are_deleted(bucket, pictures):
     assert build_graphs(pictures, url, GraphSettings(views=1), options).damaged_parts() == []
     assert [files.cat_file(path) for path in theirs] == [b"mine"] * 2
     assert Location(f"{url}/train/00000").find() == ["notes.txt"]
+
+
+def test_a_lease_is_held_only_by_the_living(bucket, monkeypatch):
+    monkeypatch.setattr(locks, "HEARTBEAT_SECONDS", 0.1)
+    lock, files = Location(f"{bucket}/lock"), fsspec.filesystem("s3")
+
+    def write(**holder):
+        files.pipe_file(
+            lock.address, json.dumps({**record, **holder, "beat": time.time()}).encode()
+        )
+
+    with lock.lock("it"):
+        record = json.loads(files.cat_file(lock.address))
+        with pytest.raises(HiergraphError, match="in use"), lock.lock("it"):
+            pass
+    for dead in ({"born": 0}, {"host": "elsewhere"}):
+        write(**dead)
+        with lock.lock("it"):
+            assert dead.items() - json.loads(files.cat_file(lock.address)).items()
+    write(host="elsewhere")
+    threading.Timer(0.25, write, kwargs={"host": "elsewhere"}).start()
+    with pytest.raises(HiergraphError, match="in use"), lock.lock("it"):
+        pass

@@ -111,3 +111,11 @@ def test_a_tiny_validation_split_gets_a_remedy(tmp_path, capsys):
     assert "give a val folder" in capsys.readouterr().err
     with pytest.raises(HiergraphError, match=r"0 in its val split.*give a val folder"):
         store.check_trainable()
+
+
+def test_too_few_different_samples(tmp_path):
+    source = write_pictures(tmp_path / "source", 1)
+    for path in list(source.glob("*/*")):
+        path.with_stem("copy").write_bytes(path.read_bytes())
+    with pytest.raises(HiergraphError, match="too few different samples to split: 3"):
+        build_graphs(source, tmp_path / "store", ONE_VIEW, IN_PROCESS)

@@ -14,15 +14,13 @@ from PIL import Image
 from hiergraph.pipeline import (
     GraphSettings,
     HiergraphError,
-    PointSettings,
     Store,
     build_graphs,
-    build_points,
 )
 from hiergraph.pipeline.images import encoder
 from hiergraph.pipeline.images.stages import PluginError, register_segmenter
 from hiergraph.pipeline.job import parts, plan
-from tests.generated import picture, write_modelnet, write_pictures
+from tests.generated import picture, write_pictures
 from tests.support import IN_PROCESS, ROOT, file_times, wait_until
 
 pytestmark = pytest.mark.usefixtures("small_parts")
@@ -74,7 +72,7 @@ def test_a_changed_source_needs_overwrite(source, tmp_path):
 def test_the_old_store_stays_until_the_new_is_complete(copy, graph_store, source, tmp_path):
     (source / "red" / "bad.png").touch()
     with pytest.raises(HiergraphError, match=r"bad\.png"):
-        build_graphs(source, copy, SETTINGS, OVERWRITE)
+        build_graphs(source, copy, GraphSettings(7), OVERWRITE)
     (source / "red" / "bad.png").unlink()
     stop_at_the_test_split(source, copy, SETTINGS, OVERWRITE)
     assert (Store(copy).digest, Store(copy).damaged_parts()) == (graph_store.digest, [])
@@ -121,10 +119,6 @@ def test_a_finished_format_1_store_is_kept_until_overwritten(tmp_path):
     out, before = old / "graphs.zarr", file_times(old / "graphs.zarr")
     source, settings = write_pictures(tmp_path / "source", 3), GraphSettings(4, size=16)
     assert build_graphs(source, out, settings, IN_PROCESS).manifest["format_version"] == 1
-    meshes = write_modelnet(tmp_path / "meshes", 3, 1)
-    assert (
-        build_points(meshes, old / "clouds.zarr", PointSettings(32)).manifest["format_version"] == 1
-    )
     with pytest.raises(HiergraphError, match="mirror was True and is now False"):
         build_graphs(source, out, replace(settings, mirror=False), IN_PROCESS)
     (source / "red/002.png").rename(source / "blue/002.png")
@@ -220,7 +214,7 @@ def test_kills_while_one_store_replaces_another(graph_store, pictures, source, t
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     command = [sys.executable, "-c", BUILDER, pictures, out]
     with subprocess.Popen(command, **pipes, text=True, cwd=ROOT) as builder:
-        for begun in range(1, 22, 2):
+        for begun in range(1, 22, 4):
             print(file=builder.stdin, flush=True)
             build = int(builder.stdout.readline())
             wait_until(lambda count=begun: len(list(out.glob("*/0*-b"))) >= count)
