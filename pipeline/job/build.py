@@ -89,5 +89,7 @@ def _build(
 ) -> Store:
     location = Location(out)
     with open_for_writing(location) as writer, scratch_folder(location) as scratch:
+        if (writer.manifest() or {}).get("format_version") == 1 and not options.overwrite:
+            open_source = partial(open_source, groups=False)  # it is only compared, and knew none
         samples = open_source(scratch, options.limit, skip_bad=options.skip_bad)
         return Job(samples, writer, encoder, options).run()

@@ -29,7 +29,7 @@ def changed_settings(record: Record, kind: str, settings: Any, samples: Samples)
     if record["kind"] != kind:
         return differences({"kind": record["kind"]}, {"kind": kind})
     defaults = {"kind": kind, **asdict(type(settings)())}
-    asked = {"kind": kind, **asdict(settings), **samples.options.settings()}
+    asked = {"kind": kind, **asdict(settings), **samples.options.settings(), "groups": None}
     if kind == "graphs":  # it always mirrored, and had one default for the segments
         defaults["mirror"] = True
         asked |= {"segments": asked["segments"] or 20, "mirror": asked["mirror"] is not False}

@@ -79,14 +79,13 @@ def _start_local_workers(workers: int | None, tasks: int) -> Iterator["Client"]:
         "distributed.admin.system-monitor.interval": "5s",
         "distributed.scheduler.http.routes": [],
         "distributed.worker.http.routes": [],
-        "distributed.nanny.pre-spawn-environ.OPENCV_FOR_THREADS_NUM": 1,
         # Dask's default gives freed memory back at once, and each image then faults it in again.
         "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,
         "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**24,
     }
     with (
         _environment_restored(),
-        tempfile.TemporaryDirectory(prefix="hiergraph-") as scratch,
+        tempfile.TemporaryDirectory(prefix="hiergraph-", ignore_cleanup_errors=True) as scratch,
         dask.config.set({**settings, "temporary-directory": scratch}),
         LocalCluster(
             n_workers=min(workers or CPU_COUNT, tasks),

@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections.abc import Container
 from pathlib import Path
 
 import numpy as np
@@ -93,17 +94,18 @@ def _partners(top: Folder, source: object) -> dict[Route, Route]:
     partners: dict[Route, Route] = {}
     for parent in top.walk():
         named = {name: words(name) for name in parent.children}
+        images: dict[tuple[str, ...], list[str]] = {}
+        for name, found in named.items():
+            if not IMAGE_WORDS.isdisjoint(found) or split_named(name) is not None:
+                images.setdefault(tuple(w for w in found if w not in IMAGE_WORDS), []).append(name)
         for masks in (name for name in named if not MASK_WORDS.isdisjoint(named[name])):
-            rest = [word for word in named[masks] if word not in MASK_WORDS]
-            for images in named:
-                is_partner = named[images] != rest or split_named(images) is not None
-                if is_partner and [w for w in named[images] if w not in IMAGE_WORDS] == rest:
-                    route = (*parent.route, images)
-                    if partners.setdefault(route, (*parent.route, masks))[-1] != masks:
-                        raise HiergraphError(
-                            f"In {source}, both {partners[route][-1]} and {masks} could hold the "
-                            f"masks of {'/'.join(route)}. Give the images, and one as --masks."
-                        )
+            for name in images.get(tuple(w for w in named[masks] if w not in MASK_WORDS), ()):
+                route = (*parent.route, name)
+                if partners.setdefault(route, (*parent.route, masks))[-1] != masks:
+                    raise HiergraphError(
+                        f"In {source}, both {partners[route][-1]} and {masks} could hold the "
+                        f"masks of {'/'.join(route)}. Give the images, and one as --masks."
+                    )
     parents = {name for route in partners for name in route[len(top.route) : -1]}
     if unclear := sorted(n for n in parents - split_folders(parents).keys() if not is_plain(n)):
         raise HiergraphError(
@@ -115,10 +117,10 @@ def _partners(top: Folder, source: object) -> dict[Route, Route]:
 
 
 def _pair_within(root: Path, found: list[Route], partners: dict[Route, Route]) -> Pairs:
-    def under(route: Route, folders: dict[Route, Route]) -> Route | None:
+    def under(route: Route, folders: Container[Route]) -> Route | None:
         return next((route[:n] for n in range(len(route)) if route[:n] in folders), None)
 
-    mask_folders = {masks: images for images, masks in partners.items()}
+    mask_folders = set(partners.values())
     masks = _by_stem(root, [route for route in found if under(route, mask_folders)])
     pairs: Pairs = {}
     ignored = []
@@ -128,9 +130,9 @@ def _pair_within(root: Path, found: list[Route], partners: dict[Route, Route]) -
         else:
             ignored.append(route)
     # A whole split that has no masks is missing them. Anything else was never meant to have one.
-    for split in Folder.of(ignored).walk():
-        if split_named(split.name) is not None and split.total > 1:
-            pairs.update((r, None) for r in ignored if r[: len(split.route)] == split.route)
+    splits = Folder.of(ignored).walk()
+    bare = {f.route for f in splits if f.total > 1 and split_named(f.name) is not None}
+    pairs.update((route, None) for route in ignored if under(route, bare))
     say_ignored([route for route in ignored if route not in pairs], "outside the images and masks")
     return pairs
 

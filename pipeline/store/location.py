@@ -12,6 +12,7 @@ from typing import TypeVar
 
 import fsspec
 
+from hiergraph.pipeline import portable
 from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.store.locks import Confirm, file_lock, lease
 
@@ -27,7 +28,9 @@ class Location:
     """Holds no connection, so it can be pickled, and used again after a fork."""
 
     def __init__(self, address: str | os.PathLike[str]) -> None:
-        text = os.fspath(address).removeprefix("file://")
+        text = os.fspath(address)
+        if text.startswith("file://"):
+            text = fsspec.url_to_fs(text)[1]
         self.is_local = "://" not in text
         self.address = os.path.abspath(os.path.expanduser(text)) if self.is_local else text
         self.address = self.address.rstrip("/") or "/"
@@ -76,7 +79,7 @@ class Location:
             partial = Path(path, name + PARTIAL)
             partial.parent.mkdir(parents=True, exist_ok=True)
             partial.write_bytes(contents[name])
-            partial.replace(Path(path, name))
+            portable.replace(partial, Path(path, name))
 
         with self._reaching("write to"):
             self._each(write_one, contents)

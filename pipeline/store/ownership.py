@@ -14,6 +14,7 @@ from hiergraph.pipeline.store.location import Location
 from hiergraph.pipeline.store.locks import Confirm
 
 _LITTER = frozenset({".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"})
+"""What systems leave in a folder unasked, as macOS also does names that start with `._`."""
 
 
 @contextmanager
@@ -33,19 +34,23 @@ def claim(
     Gives a function that raises an error if the lock has been lost.
     """
     others = set(folder.children()) - _LITTER - {lock.partition("/")[0], *leftovers}
-    if others and not is_ours():
+    if any(not name.startswith("._") for name in others) and not is_ours():
         raise HiergraphError(
             f"{folder} already exists and is not a hiergraph {kind}, so it is left alone. "
             "Choose a new or empty folder for --out."
         )
     path = Path((folder / lock).address)
     made = list(takewhile(lambda above: not above.exists(), path.parents)) * folder.is_local
-    with (folder / lock).lock(folder) as confirm:
-        try:
-            yield confirm
-        finally:
-            with suppress(OSError, HiergraphError):
-                if folder.is_local and not is_ours():
-                    path.unlink(missing_ok=True)
-                    for above in made:
-                        above.rmdir()
+    is_abandoned = False
+    try:
+        with (folder / lock).lock(folder) as confirm:
+            try:
+                yield confirm
+            finally:
+                with suppress(OSError, HiergraphError):
+                    if is_abandoned := folder.is_local and not is_ours():
+                        path.unlink()  # Windows refuses, and deletes it on release
+    finally:
+        with suppress(OSError):
+            for above in made if is_abandoned else ():
+                above.rmdir()

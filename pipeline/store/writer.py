@@ -105,7 +105,9 @@ class StoreWriter:
         placeless = [{**asdict(p), "path": part_path(p.split, p.number, p.view)} for p in parts]
         digest = digest_json([description["classes"], placeless])
         self.confirm()
-        self.location.write({f"{split}/{METADATA}": _group({}) for split in SPLITS})
+        groups = [f"{split}/{METADATA}" for split in SPLITS]
+        found = zip(groups, self.location.read(groups), strict=True)
+        self.location.write({name: _group({}) for name, content in found if not content})
         _write_record(self.location, {**description, "parts": listed, "digest": digest})
         self.sweep(parts, replaced)
 

@@ -42,7 +42,7 @@ def stop_at_the_test_split(*arguments):
     write_part = parts.write_part
 
     def interrupt(folder, *rest):
-        if "/test/" in str(folder):
+        if Path(str(folder)).parent.name == "test":
             raise KeyboardInterrupt
         return write_part(folder, *rest)
 
@@ -77,7 +77,7 @@ def test_the_old_store_stays_until_the_new_is_complete(copy, graph_store, source
     stop_at_the_test_split(source, copy, SETTINGS, OVERWRITE)
     assert (Store(copy).digest, Store(copy).damaged_parts()) == (graph_store.digest, [])
 
-    staged = {path: when for path, when in file_times(copy).items() if "00000-b" in path.parts}
+    staged = {p: when for p, when in file_times(copy).items() if "train/00000-b" in p.as_posix()}
     store = build_graphs(source, copy, SETTINGS, OVERWRITE)
     assert staged
     assert staged.items() <= file_times(copy).items()
