@@ -19,7 +19,7 @@ def loader(scratch):
             yield from compare(store, adj, f"{features}, {adj}")
 
 
-def compare(store, adj, name, clock=time.perf_counter):
+def compare(store, adj, name):
     dataset = GraphDataset(store, adj=adj)
     finished = [Data(**graph.to_dict()) for graph in dataset]
     for graph in finished:  # PyG is not charged for the fields that only tree models use
@@ -33,8 +33,8 @@ def compare(store, adj, name, clock=time.perf_counter):
     rates = dict.fromkeys(loaders, 0)
     for _ in range(4):  # in turns, so that a busy moment cannot favour one; the best pass counts
         for which, batches in loaders.items():
-            started = clock()
+            started = time.perf_counter()
             graphs = sum(len(batch) for batch in batches)
-            rates[which] = max(rates[which], graphs / (clock() - started))
+            rates[which] = max(rates[which], graphs / (time.perf_counter() - started))
     yield row(f"{name}: `ShardLoader`", rates["ours"], rates["plain"], "graphs/s", ">= 2")
     yield row(f"{name}: `GraphDataset`", rates["dataset"], rates["list"], "graphs/s", ">= 0.8")

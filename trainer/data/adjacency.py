@@ -11,7 +11,9 @@ from hiergraph.trainer.data.registry import register_adjacency
 
 TO_PARENT, TO_CHILD, TO_NEIGHBOUR = range(3)
 EDGE_BYTES = 1000
-"""The least that training needs for an edge: a few rows of a narrow model's features."""
+"""The least that any model needs for an edge: a few narrow rows of features."""
+TRAINING_EDGE_BYTES = 7000
+"""What our models keep of an edge for the backward pass."""
 
 
 class Forest(NamedTuple):
@@ -70,20 +72,24 @@ def touching(forest: Forest) -> Edges:
     return spatial(forest._replace(parent=np.arange(len(forest.parent))))
 
 
-def check_complete_fits(sizes: np.ndarray, batch_size: int) -> None:
+def check_complete_fits(
+    sizes: np.ndarray, batch_size: int, edge_bytes: int = EDGE_BYTES, memory: int | None = None
+) -> None:
     """Refuse batches of complete graphs of about these sizes, if they cannot fit in memory."""
     edges = float(np.mean(sizes * (sizes - 1)))
-    needed = batch_size * edges * EDGE_BYTES
-    if needed < 2**30:
-        return
-    from distributed.system import MEMORY_LIMIT  # knows a container's limit too
+    needed = batch_size * edges * edge_bytes
+    if memory is None:
+        if needed < 2**30:  # not worth a slow import
+            return
+        from distributed.system import MEMORY_LIMIT  # knows a container's limit too
 
-    if needed > MEMORY_LIMIT:
-        fitting = int(MEMORY_LIMIT / (edges * EDGE_BYTES)) // 4
+        memory = MEMORY_LIMIT
+    if needed > memory:
+        fitting = int(memory / 2 / (edges * max(edge_bytes, TRAINING_EDGE_BYTES)))
         raise HiergraphError(
             f"--adj complete makes {batch_size * edges:,.0f} edges in a batch of {batch_size:,} of "
-            f"these graphs. A model needs at least {needed / 1e9:,.0f} GB for them, and there are "
-            f"{MEMORY_LIMIT / 1e9:,.0f} GB. Choose another --adj, "
+            f"these graphs. A model needs about {needed / 1e9:,.1f} GB for them, and there are "
+            f"{memory / 1e9:,.1f} GB. Choose another --adj, "
             + (f"pass --batch-size {fitting}, " if fitting else "")
             + "or build the store with fewer --segments."
         )

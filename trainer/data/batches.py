@@ -176,7 +176,7 @@ class CloudBatcher(Batcher):
             clouds.append(part["points"][rows[:, None], chosen])
         x = np.concatenate(clouds).reshape(-1, 3 + len(self.columns))
         if self.typical_size:
-            sizes = np.isin(["", "", "", *self.prepared["columns"]], SIZE_COLUMNS)
+            sizes = 3 + np.flatnonzero(np.isin(self.prepared["columns"], SIZE_COLUMNS))
             x[:, sizes] = np.log1p(x[:, sizes] / self.typical_size)
         values = {"x": x, "pos": x[:, :3].copy()} if self.columns else {"pos": x}
         ptr = np.arange(0, len(x) + 1, self.points)

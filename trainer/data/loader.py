@@ -14,7 +14,7 @@ from torch_geometric.data import Batch
 from hiergraph.pipeline.scaling import Scaling as Scaling
 from hiergraph.pipeline.settings import check_range
 from hiergraph.pipeline.store.layout import Arrays, Part, Store
-from hiergraph.trainer.data.adjacency import check_complete_fits
+from hiergraph.trainer.data.adjacency import EDGE_BYTES, check_complete_fits
 from hiergraph.trainer.data.options import Columns, Scale, make_batcher
 from hiergraph.trainer.data.padding import Buckets
 from hiergraph.trainer.data.prefetch import run_ahead
@@ -96,9 +96,15 @@ class ShardLoader(IterableDataset[Batch]):
         self.rank, self.world_size = own_rank if rank is None else rank, world_size or ranks
         self.pad = pad and self.store.kind == "graphs"
         self.epoch = 0
-        if adj == "complete" and self.store.kind == "graphs":
-            ptr = self.store.read(self._views[0][0], ["ptr"])["ptr"]
-            check_complete_fits(np.diff(ptr), min(batch_size, self.store.splits[split]))
+        self.check_fits()
+
+    def check_fits(self, edge_bytes: int = EDGE_BYTES, memory: int | None = None) -> None:
+        """Refuse "complete" batches that outgrow `memory`, by default this machine's."""
+        if self.batcher.prepared.get("edges") == "complete":
+            parts = self._views[0]
+            sizes = np.diff(self.store.read(parts[0], ["ptr"])["ptr"])
+            graphs = min(self.batch_size, sum(part.samples for part in parts))
+            check_complete_fits(sizes, graphs, edge_bytes, memory)
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next epoch. Each pass advances it, except in `DataLoader` workers."""

@@ -1,3 +1,4 @@
+import re
 from itertools import pairwise
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.spatial.distance import cdist
 from skimage.graph import RAG
 from torch_geometric.data import Data
 
-from hiergraph.pipeline import HiergraphError, image_to_graph
+from hiergraph.pipeline import HiergraphError, Store, image_to_graph
 from hiergraph.trainer import GraphDataset, ShardLoader, ToHierarchy
 from hiergraph.trainer.data.adjacency import Forest
 from hiergraph.trainer.data.registry import ADJACENCIES, register_adjacency
@@ -108,8 +109,14 @@ def test_an_unknown_adjacency_points_to_plugin(graph_store):
 
 
 def test_complete_edges_that_cannot_fit_are_refused_before_any_batch(graph_store, monkeypatch):
-    monkeypatch.setattr("hiergraph.trainer.data.adjacency.EDGE_BYTES", 10**6)
-    monkeypatch.setattr("distributed.system.MEMORY_LIMIT", 4 * 10**10)
-    with pytest.raises(HiergraphError, match=r"another --adj, pass --batch-size \d+, or.*--segm"):
+    with pytest.raises(HiergraphError, match=r"another --adj, pass --batch-size \d+,") as refusal:
+        ShardLoader(graph_store, adj="complete").check_fits(7000, 10**8)
+    advised = int(re.search(r"--batch-size (\d+)", str(refusal.value))[1])
+    ShardLoader(graph_store, "train", "complete", advised).check_fits(7000, 10**8)
+
+    monkeypatch.setattr("distributed.system.MEMORY_LIMIT", 2**30)
+    monkeypatch.setattr(Store, "read", lambda *_: {"ptr": np.array([0, 2000])})
+    with pytest.raises(HiergraphError, match="another --adj, or build the store with fewer --segm"):
         ShardLoader(graph_store, adj="complete")
-    assert len(next(iter(ShardLoader(graph_store, adj="complete", batch_size=2)))) == 2
+    with pytest.raises(HiergraphError, match="3,998,000 edges"):
+        ADJACENCIES["complete"].target(Forest(*[None] * 4, np.array([0, 2000]), None))
