@@ -7,7 +7,7 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from hiergraph.pipeline.jit import kernel, parallel
+from hiergraph.pipeline.jit import helper, parallel
 from hiergraph.trainer.kernels.row_math import add_to
 from hiergraph.trainer.kernels.rows import get, if_greater, put
 from hiergraph.trainer.kernels.workspace import as_array, as_strips, thread_count
@@ -76,7 +76,7 @@ def _backward(
         _cloud_backward(ab, winners, grad_peaks, line, grad, neighbours, ptr[cloud], ptr[cloud + 1])
 
 
-@kernel
+@helper
 def _cloud_forward(
     ab: Any, peaks: Any, winners: Any, sums: Any, neighbours: np.ndarray, first: int, end: int
 ) -> None:
@@ -97,7 +97,7 @@ def _cloud_forward(
             add_to(sums, strips + strip, square)
 
 
-@kernel
+@helper
 def _cloud_backward(
     ab: Any,
     winners: Any,

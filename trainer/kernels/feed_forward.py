@@ -10,7 +10,7 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from hiergraph.pipeline.jit import inlined, kernel, parallel
+from hiergraph.pipeline.jit import helper, inlined, parallel
 from hiergraph.trainer.kernels.norms import find_moments, normal_backward
 from hiergraph.trainer.kernels.padded import as_factors, padded, rows_of, wants_pairs
 from hiergraph.trainer.kernels.products import add_transposed_product, product
@@ -112,7 +112,7 @@ def _normalise(normal: np.ndarray, h: np.ndarray, share: np.float32) -> Any:
     return moments
 
 
-@kernel
+@helper
 def _block_forward(out: Any, h: Any, hidden: Any, scratch: Any, layer: Any) -> None:
     weights, vectors, share, paired = layer
     normal, active = scratch[0][: len(h)], scratch[1][: len(h)]
@@ -127,7 +127,7 @@ def _block_forward(out: Any, h: Any, hidden: Any, scratch: Any, layer: Any) -> N
         product(out, start, active, weights[_DOWN + half], paired, ahead)
 
 
-@kernel
+@helper
 def _block_backward(grad: Any, after: Any, h: Any, hidden: Any, scratch: Any, layer: Any) -> None:
     transposed, grad_weights, grad_vectors, share, paired = layer
     normal, active, to_hidden = scratch[0][: len(h)], scratch[1][: len(h)], scratch[2][: len(h)]

@@ -13,7 +13,7 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from hiergraph.pipeline.jit import inlined, kernel, parallel
+from hiergraph.pipeline.jit import helper, inlined, parallel
 from hiergraph.trainer.kernels import recompute
 from hiergraph.trainer.kernels.gated_step import (
     MOMENTS,
@@ -193,7 +193,7 @@ def _backward(
             )
 
 
-@kernel
+@helper
 def _graph_forward(
     number: int,
     state: Any,
@@ -217,7 +217,7 @@ def _graph_forward(
         )
 
 
-@kernel
+@helper
 def _graph_backward(
     number: int,
     state: Any,
@@ -275,7 +275,7 @@ def _record(tape: Any, places: Any, number: int, step: int) -> tuple[np.ndarray,
     return tape[0][at:], tape[1][MOMENTS * at :]
 
 
-@kernel
+@helper
 def _copy(out: np.ndarray, rows: np.ndarray) -> None:
     """Rows that are missing count as 0."""
     for i in range(len(out)):

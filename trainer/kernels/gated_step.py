@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hiergraph.pipeline.jit import inlined, kernel
+from hiergraph.pipeline.jit import helper, inlined
 from hiergraph.trainer.kernels.norms import add_update, inverse_deviation, update_backward
 from hiergraph.trainer.kernels.products import add_transposed_product, product
 from hiergraph.trainer.kernels.row_math import add_rows, add_to, add_to_tile, at_least, sigmoid
@@ -63,7 +63,7 @@ def _edge_moments(moments: np.ndarray, n: int, m: int, first: int) -> tuple[np.n
     return moments[at:], (moments[at + m :], moments[at + 2 * m :])
 
 
-@kernel
+@helper
 def step_forward(
     state: Any, out: Any, tape: Any, graph: Any, layer: Layer, scratch: Any, updates_edges: bool
 ) -> None:
@@ -74,7 +74,7 @@ def step_forward(
     updates, messages, means, gates, scores = _four(record, n)
     at_target, at_source, _, _, active = _four(scratch, n)
     no_bias, bias = vectors[ZERO : ZERO + 1], vectors[TARGET : TARGET + 1]
-    ahead = e, out[1], scores
+    ahead = e, out[1], scores  # slices past an array's end stand for the next graph's rows
     product(updates, vectors[OWN : OWN + 1], h, weights[OWN], paired, (messages, out[0], h[n:]))
     product(
         messages, vectors[MESSAGE : MESSAGE + 1], h, weights[MESSAGE], paired, (means, gates, h[n:])
@@ -121,7 +121,7 @@ def step_forward(
     add_update(out[0], h, updates, (moments, moments[n:]), vectors[VERTEX_NORM:], share)
 
 
-@kernel
+@helper
 def step_backward(
     state: Any,
     grads: Any,
@@ -201,7 +201,7 @@ def _activate(active: np.ndarray, normals: np.ndarray, layer: Layer) -> None:
         put(active, at, at_least(layer.gate_floor, get(normals, at) * gain + shift))
 
 
-@kernel
+@helper
 def _gates_backward(
     grad: np.ndarray,
     active: np.ndarray,

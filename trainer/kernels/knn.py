@@ -7,7 +7,7 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from hiergraph.pipeline.jit import inlined, kernel, parallel
+from hiergraph.pipeline.jit import helper, inlined, parallel
 from hiergraph.trainer.kernels.dense import linear
 from hiergraph.trainer.kernels.workspace import as_array, thread_count
 
@@ -34,7 +34,7 @@ def _select(values: np.ndarray, nearest: np.ndarray, offset: int, threads: int) 
         _select_rows(values[rows], nearest[rows], offset)
 
 
-@kernel
+@helper
 def _select_rows(values: np.ndarray, nearest: np.ndarray, offset: int) -> None:
     """The k-th smallest of the groups' minima is a bound that few other values pass.
 

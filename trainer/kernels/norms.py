@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hiergraph.pipeline.jit import inlined, kernel
+from hiergraph.pipeline.jit import helper, inlined
 from hiergraph.trainer.kernels.row_math import add_to_tile, at_least
 from hiergraph.trainer.kernels.rows import (
     get,
@@ -28,7 +28,7 @@ def inverse_deviation(variance: np.float32) -> np.float32:
     return np.float32(1) / np.sqrt(max(variance, np.float32(0)) + np.float32(NORM_EPSILON))
 
 
-@kernel
+@helper
 def find_moments(x: np.ndarray, moments: Any, share: np.float32) -> None:
     """In two loops, so that no row waits for its own square root."""
     means, scales = moments
@@ -39,7 +39,7 @@ def find_moments(x: np.ndarray, moments: Any, share: np.float32) -> None:
         scales[i] = inverse_deviation(scales[i] - means[i] * means[i])
 
 
-@kernel
+@helper
 def normal_backward(grad: np.ndarray, x: np.ndarray, moments: Any, share: np.float32) -> None:
     """In place, from the gradient of the normalised rows to that of `x`."""
     means, scales = moments
@@ -50,7 +50,7 @@ def normal_backward(grad: np.ndarray, x: np.ndarray, moments: Any, share: np.flo
         )
 
 
-@kernel
+@helper
 def add_update(out: Any, state: Any, x: Any, moments: Any, norm: Any, share: np.float32) -> None:
     """out = state + relu(norm(x))"""
     find_moments(x, moments, share)
@@ -62,7 +62,7 @@ def add_update(out: Any, state: Any, x: Any, moments: Any, norm: Any, share: np.
             put_tile(out, i, tile, get_tile(state, i, tile) + at_least(0.0, change))
 
 
-@kernel
+@helper
 def update_backward(
     grad_x: np.ndarray,
     grad_out: np.ndarray,

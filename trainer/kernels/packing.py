@@ -1,4 +1,4 @@
-"""Two ways for a product to get more from each vector instruction.
+"""The instructions that make a product quick.
 
 Two rows side by side share the vector in which both end, so 70 columns take 4.5 vectors, not 5.
 And where the processor has bfloat16, a lane holds a pair of factors and multiplies both at once.
@@ -6,14 +6,13 @@ And where the processor has bfloat16, a lane holds a pair of factors and multipl
 
 from typing import Any
 
-import numba
 from llvmlite import ir
 from numba import types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic
 
+from hiergraph.pipeline.jit import processor_has
 from hiergraph.trainer.kernels.rows import (
-    CPU_FEATURES,
     SHORT,
     Row,
     geometry,
@@ -23,8 +22,7 @@ from hiergraph.trainer.kernels.rows import (
     split,
 )
 
-# Numba can be told to compile for another processor than this one.
-HAS_PAIRS = bool(CPU_FEATURES.get("avx512bf16")) and not numba.config.CPU_NAME  # type: ignore[attr-defined]
+HAS_PAIRS = processor_has("avx512bf16")
 _INT = ir.IntType(32)
 
 

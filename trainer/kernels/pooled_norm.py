@@ -11,7 +11,7 @@ from numba import prange
 from torch import Tensor
 from torch.nn.functional import leaky_relu
 
-from hiergraph.pipeline.jit import kernel, parallel
+from hiergraph.pipeline.jit import helper, parallel
 from hiergraph.trainer.kernels.row_math import add_to
 from hiergraph.trainer.kernels.rows import get, if_greater, put
 from hiergraph.trainer.kernels.workspace import as_array, as_strips, thread_count
@@ -111,7 +111,7 @@ def _backward(grad: Any, z: Any, lines: Any, to_each: Any, ptr: Any, leak: float
         _cloud_backward(grad[own], z[own], lines, to_each[cloud * strips :], leak)
 
 
-@kernel
+@helper
 def _cloud_moments(z: np.ndarray, sums: np.ndarray, strips: int) -> None:
     for point in range(len(z) // strips):
         for strip in range(strips):
@@ -120,7 +120,7 @@ def _cloud_moments(z: np.ndarray, sums: np.ndarray, strips: int) -> None:
             add_to(sums, strips + strip, value * value)
 
 
-@kernel
+@helper
 def _cloud_forward(z: np.ndarray, line: np.ndarray, pooled: np.ndarray, leak: float) -> None:
     strips = len(line) // 2
     for point in range(len(z) // strips):
@@ -135,7 +135,7 @@ def _cloud_forward(z: np.ndarray, line: np.ndarray, pooled: np.ndarray, leak: fl
             add_to(pooled, SLOPED_Z * strips + strip, slope * value)
 
 
-@kernel
+@helper
 def _cloud_backward(grad: Any, z: Any, lines: Any, to_each: Any, leak: float) -> None:
     """All but the maximum's part. `lines` are the norm's, then the statistics' gradient's."""
     strips = len(lines) // 4

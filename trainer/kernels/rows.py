@@ -12,13 +12,14 @@ from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic, models, overload, register_model
 
-CPU_FEATURES = binding.get_host_cpu_features()
-LANES = 16 if CPU_FEATURES.get("avx512f") else 8
+from hiergraph.pipeline.jit import processor_has
+
+LANES = 16 if processor_has("avx512f") else 8
 SHORT = "short"
 """The field of a row that is one tile, whose last vector is at least half padding."""
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)

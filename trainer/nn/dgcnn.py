@@ -106,11 +106,3 @@ class DGCNN(Classifier):
         joined = torch.cat([x for _, x in self.trace(batch)], dim=1)
         pooled = pooled_layer(joined, self.joint, self.joint_norm, LEAK, *graph_boundaries(batch))
         return torch.cat(pooled, dim=1)
-
-
-def __getattr__(name: str) -> type:
-    if name != "PointNet":
-        raise AttributeError(name)
-    from hiergraph.trainer.nn.pointnet import PointNet
-
-    return PointNet

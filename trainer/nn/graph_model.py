@@ -12,8 +12,7 @@ from hiergraph.trainer.nn.pooling import GENERATIONS, ancestor_means, pool, tree
 from hiergraph.trainer.nn.shortcuts import at_least_float32, mapped
 
 COLOUR_AND_POSITION = ("mean_red", "mean_green", "mean_blue", "mean_x", "mean_y")
-REGIONS_PRESET = {"adj": "spatial", "epochs": 30, "batch_size": 4, "lr": 3e-3, "class_balance": 0.5}
-"""An image has a thousand labels, so a few images make a batch."""
+REGIONS_PRESET = {"adj": "spatial", "epochs": 30, "lr": 3e-3}
 
 
 def columns_named(*names: str) -> Callable[[Sequence[str]], list[int]]:

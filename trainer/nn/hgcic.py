@@ -65,11 +65,3 @@ class HGCIC(GraphModel):
             return h
         most = largest // 2 if self.depth is None else min(largest // 2, self.depth)
         return self.shared(h, e, edge_index, ptr, ptr.diff() // 2, most=most, final=True)[0]
-
-
-def __getattr__(name: str) -> type:
-    if name != "G4GCN":
-        raise AttributeError(name)
-    from hiergraph.trainer.nn.g4gcn import G4GCN
-
-    return G4GCN
