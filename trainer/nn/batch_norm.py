@@ -61,7 +61,8 @@ def pooled_layer(
     x: Tensor, mapping: nn.Linear, norm: BatchNorm, leak: float, ptr: Tensor, largest: int
 ) -> tuple[Tensor, Tensor]:
     """Each cloud's maximum and mean of `leaky_relu(norm(mapping(x)), leak)`."""
-    if can_fuse(x) and are_stock(mapping, norm) and norm.num_features % STRIP_WIDTH == 0:
+    is_fused = can_fuse(x) and are_stock(mapping, norm) and len(x) == ptr[-1]
+    if is_fused and norm.num_features % STRIP_WIDTH == 0:
         z = linear(x, mapping.weight)
         z = z if z.dtype == torch.bfloat16 else z.float()
         moments = column_moments(z, ptr) if norm.training else (norm.running_mean, norm.running_var)
