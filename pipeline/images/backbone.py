@@ -56,7 +56,7 @@ class Backbone:
     def pool(self, images: Sequence[np.ndarray], trees: Sequence[RegionTree]) -> list[np.ndarray]:
         """Regions x width for each image. Only one batch of feature maps is held at a time."""
         network = _load(self.name, self.revision, self.folder)
-        pooled = {}
+        pooled: dict[int, np.ndarray] = {}
         for shape, batch in _batches([network.shape_for(*image.shape[:2]) for image in images]):
             maps = network(np.stack([resize(images[at], shape) for at in batch]))
             pooled |= {at: region_means(m, trees[at]) for at, m in zip(batch, maps, strict=True)}

@@ -24,7 +24,7 @@ def band_features(bands: np.ndarray, tree: RegionTree) -> np.ndarray:
 
 def centroids(tree: RegionTree) -> np.ndarray:
     """Regions x 2: mean x and mean y."""
-    places = np.dstack(np.indices(tree.superpixels.shape, np.float32)[::-1])
+    places = np.dstack([*np.indices(tree.superpixels.shape, np.float32)[::-1]])
     return band_features(places, tree)[:, :2]
 
 

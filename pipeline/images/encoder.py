@@ -15,6 +15,7 @@ from hiergraph.pipeline.images.compact import POSITION, Layout
 from hiergraph.pipeline.images.decoding import Content, Decoder, Raster, Shape
 from hiergraph.pipeline.images.graph import GraphMaker
 from hiergraph.pipeline.images.masks import MaskFormat, at_stored_size, count_by_region
+from hiergraph.pipeline.images.notes import sum_up, take_notes, untrained_classes
 from hiergraph.pipeline.images.pictures import (
     PICTURE_ARRAYS,
     Picture,
@@ -29,7 +30,6 @@ from hiergraph.pipeline.images.settings import DEFAULT_SEGMENTS, DEFAULT_SIZE, G
 from hiergraph.pipeline.images.stages import FEATURES
 from hiergraph.pipeline.images.views import plan_view
 from hiergraph.pipeline.messages import say
-from hiergraph.pipeline.scaling import Scaling, log_sums
 from hiergraph.pipeline.sources.samples import Samples
 from hiergraph.pipeline.store.digests import digest_json
 from hiergraph.pipeline.store.layout import Arrays, Record
@@ -192,18 +192,17 @@ class GraphEncoder:
         raster = self.decode(content)
         shape = self.shape_for(*raster.shape)
         image, bands = self.pixel_format.prepare(raster, shape)
-        masks = None if mask is None else self._masks()
-        labels = None if mask is None or masks is None else masks.read(mask, raster.shape)
+        labels = None if mask is None else self._masks().read(mask, raster.shape)
         moved = plan_view(shape, index, view, bool(self.settings.mirror))
         image = moved.of(image) if view else image
         tree = self.maker(image)
-        own = tree.x if self._registered_names else tree.x[:, :0]
+        if not self._registered_names:
+            tree = replace(tree, x=tree.x[:, :0])
         if bands is not None:
-            own = np.hstack([own, band_features(moved.of(bands), tree)])
-        tree = tree if own is tree.x else replace(tree, x=own)
-        if masks is None or labels is None:
+            tree = replace(tree, x=np.hstack([tree.x, band_features(moved.of(bands), tree)]))
+        if labels is None:
             return Picture(image, tree, raster.shape)
-        counts = count_by_region(labels, len(masks.classes), tree, moved)
+        counts = count_by_region(labels, len(self._masks().classes), tree, moved)
         return Picture(image, tree, raster.shape, counts, at_stored_size(labels, moved))
 
     def paint(self, picture: Picture, leaf_classes: np.ndarray) -> Image.Image:
@@ -236,16 +235,7 @@ class GraphEncoder:
         arrays |= pack_trees(encoded)
         if self.mask_format:
             arrays |= pack_labels(encoded, len(self.mask_format.classes))
-        notes = {
-            "log_sums": log_sums(x)[:, :width].tolist(),
-            "shapes": sorted(map(list, {image.shape[:2] for image in images})),
-            "leaves": np.transpose(
-                np.unique([t.leaves for t in trees], return_counts=True)
-            ).tolist(),
-        }
-        if "counts" in arrays:
-            notes["class_pixels"] = arrays["counts"][arrays["ptr"][1:] - 1].sum(0).tolist()
-        return arrays, notes
+        return arrays, take_notes(encoded, x)
 
     def identity(self) -> Record:
         """Everything that decides what `encode` and `pack` give."""
@@ -278,24 +268,9 @@ class GraphEncoder:
         return described
 
     def describe(self, notes: Sequence[Record], training: Sequence[Record]) -> Record:
-        sums = np.sum([note["log_sums"] for note in training], axis=0)
-        shapes = {tuple(shape) for note in notes for shape in note["shapes"]}
-        leaves, images = np.array([pair for note in notes for pair in note["leaves"]]).T
-        mean = float(np.average(leaves, weights=images))
-        notices = [
-            f"Aiming for {self.maker.segments:,} superpixels an image made {mean:,.1f} on average "
-            f"({leaves.min():,} to {leaves.max():,}).",
-            *self.notices,
-        ]
-        if self.mask_format:
-            pixels = np.sum([note["class_pixels"] for note in training], axis=0)
-            if absent := [self.mask_format.classes[at] for at in np.flatnonzero(pixels == 0)]:
-                notices.append(f"No training mask has these classes: {', '.join(absent)}.")
-        return {
-            **self.description(),
-            "scaling": asdict(Scaling.from_sums(self.columns, sums)),
-            "image_shape": list(min(shapes)) if len(shapes) == 1 else None,
-            "longest_side": max(max(shape) for shape in shapes),
-            "superpixels": {"mean": mean, "least": int(leaves.min()), "most": int(leaves.max())},
-            "notices": notices,
-        }
+        found = sum_up(notes, training, self.columns)
+        made = "{mean:,.1f} on average ({least:,} to {most:,})".format_map(found["superpixels"])
+        notices = [f"Aiming for {self.maker.segments:,} superpixels an image made {made}."]
+        if self.mask_format and (absent := untrained_classes(training, self.mask_format.classes)):
+            notices.append(f"No training mask has these classes: {', '.join(absent)}.")
+        return self.description() | found | {"notices": [*self.notices, *notices]}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import prod
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -30,7 +31,7 @@ def fit(encoder: "GraphEncoder", samples: Samples) -> "GraphEncoder":
     if samples.masks and not encoder.is_like_a_store:
         encoder = _with_masks(encoder, samples)
     glances = look_at(training_choice(samples).contents(), encoder.decoder)
-    areas = [np.prod(encoder.shape_for(*glance.shape)) for glance in glances] or [SMALL_AREA + 1]
+    areas = [prod(encoder.shape_for(*glance.shape)) for glance in glances] or [SMALL_AREA + 1]
     typical = float(np.median(areas))
     settings = encoder.settings
     if settings.segments is None:

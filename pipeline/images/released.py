@@ -16,7 +16,9 @@ def decode_as_released(content: Content) -> Raster:
     if not isinstance(content, str | os.PathLike | Image.Image):
         raster = Decoder(bands=3)(content)
         with reading(raster.name):
-            return Raster(_to_uint8(raster.values), raster.shape, alpha=raster.alpha, source=content)
+            return Raster(
+                _to_uint8(raster.values), raster.shape, alpha=raster.alpha, source=content
+            )
     with reading(getattr(content, "filename", content)), warnings.catch_warnings(action="ignore"):
         if isinstance(content, Image.Image):
             image = ImageOps.exif_transpose(content)

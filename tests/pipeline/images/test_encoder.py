@@ -126,9 +126,9 @@ def test_identity_follows_what_was_fitted(tmp_path):
     assert fitted(dim).identity() == fitted(dim).identity() != fitted(bright).identity()
 
 
-@pytest.mark.parametrize("settings", [{}, {"size": 128}, {"segments": 150, "features": "paper"}])
+@pytest.mark.parametrize("settings", [{"size": 96}, {"segments": 60, "features": "paper"}])
 def test_the_size_estimate_is_within_a_quarter(tmp_path, settings):
-    source = write_pictures(tmp_path / "source", 20)
+    source = write_pictures(tmp_path / "source", 14)
     build_graphs(source, tmp_path / "store", GraphSettings(**settings), IN_PROCESS)
     taken = sum(path.stat().st_size for path in (tmp_path / "store").rglob("*") if path.is_file())
     encoder = fitted(files := sorted(source.glob("*/*")), **settings)

@@ -152,6 +152,12 @@ def test_a_faulty_mask_is_named_and_adds_no_class(tmp_path, images, kind):
         encoder.encode(images[0], mask=masks[0])
 
 
+def test_a_class_that_training_lacks_is_named(tmp_path, images):
+    masks = write(tmp_path / "masks", LABELS)
+    _, manifest = packed(fitted(images, masks), images[:1], masks[:1])
+    assert "No training mask has these classes: 2." in manifest["notices"]
+
+
 def test_a_set_of_jpeg_masks_is_refused_at_once(tmp_path, images):
     with pytest.raises(HiergraphError, match=r"(?s)0\.jpg.*JPEG.*smeared.*3 of 3"):
         fitted(images, write(tmp_path / "masks", BINARY * np.uint8(255), ".jpg"))
