@@ -120,13 +120,19 @@ class _Step:
     """A stage, with the values of its settings: the arguments after its first two."""
 
     def __init__(self, role: str, stage: Stage) -> None:
-        self.stage, self._is_ours, self._options = stage, stage.is_ours, dict[str, Any]()
-        further = list(stage.parameters.values())[2:]
+        self.stage, self._role, self._is_ours = stage, role, stage.is_ours
         if not self._is_ours:
             check_arguments(stage, _INPUTS[role])
-        self._takes_pairs = role == "hierarchy" and any(p.name == "pairs" for p in further)
-        self.settings = {f"{role}.{p.name}": p for p in further}
-        self.settings.pop("hierarchy.pairs", None)
+        self._takes_pairs = role == "hierarchy" and "pairs" in list(stage.parameters)[2:]
+        self._options: dict[str, Any] = {}
+
+    @property
+    def settings(self) -> dict[str, Parameter]:
+        """Never kept: a default or an annotation may be code that a worker cannot import."""
+        further = list(self.stage.parameters.values())[2:]
+        named = {f"{self._role}.{parameter.name}": parameter for parameter in further}
+        named.pop("hierarchy.pairs", None)
+        return named
 
     def take(self, values: Mapping[str, Any]) -> None:
         for key, parameter in self.settings.items():

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from hiergraph.pipeline.images.stages import PluginError, register_hierarchy
-from hiergraph.pipeline.images.subtrees import add_up  # noqa: F401
 from hiergraph.pipeline.images.watershed import made_binary, watershed_by_area
 from hiergraph.pipeline.jit import kernel
 
@@ -41,7 +40,7 @@ def volume(
     """The watershed hierarchy by a basin's size times its depth."""
     _, sizes, weights = _weighed(image, superpixels.view(np.uint32), pairs, by_pixels)
     tree = _higra().watershed_hierarchy_by_volume(_graph(pairs), weights.astype(float), sizes)
-    return _arrays(*tree, binary)
+    return _arrays(tree, binary)
 
 
 @register_hierarchy("dynamics")
@@ -51,7 +50,7 @@ def dynamics(
     """The watershed hierarchy that merges the shallowest basins first."""
     *_, weights = _weighed(image, superpixels.view(np.uint32), pairs, False)
     tree = _higra().watershed_hierarchy_by_dynamics(_graph(pairs), weights.astype(float))
-    return _arrays(*tree, binary)
+    return _arrays(tree, binary)
 
 
 @register_hierarchy("ward")
@@ -60,9 +59,8 @@ def ward(
 ) -> Hierarchy:
     """Of the regions that touch, merge the two that add least to the variance of colour."""
     colours, sizes, _ = _weighed(image, superpixels.view(np.uint32), pairs, by_pixels)
-    return _arrays(
-        *_higra().binary_partition_tree_ward_linkage(_graph(pairs), colours, sizes), False
-    )
+    tree = _higra().binary_partition_tree_ward_linkage(_graph(pairs), colours, sizes)
+    return _arrays(tree, make_binary=False)
 
 
 @register_hierarchy("none")
@@ -89,7 +87,8 @@ def _graph(pairs: np.ndarray) -> Any:
     return graph
 
 
-def _arrays(tree: Any, altitudes: np.ndarray, make_binary: bool) -> Hierarchy:
+def _arrays(higras: tuple[Any, np.ndarray], make_binary: bool) -> Hierarchy:
+    tree, altitudes = higras
     arrays = tree.parents().astype(np.int32), altitudes.astype(np.float64)
     return made_binary(*arrays, tree.num_leaves()) if make_binary else arrays
 

@@ -8,7 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 from hiergraph.pipeline.images.checks import renumbered
-from hiergraph.pipeline.images.slic import slic_labels, stretched_lab
+from hiergraph.pipeline.images.cielab import stretched_lab
+from hiergraph.pipeline.images.slic import slic_labels
 from hiergraph.pipeline.images.stages import register_segmenter
 
 _SIGMAS = (0, 100)

@@ -11,10 +11,6 @@ import numpy as np
 
 from hiergraph.pipeline.jit import helper, inlined, kernel
 
-RGB_TO_XYZ = np.array(
-    [[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]]
-)
-WHITE = (0.95047, 1.0, 1.08883)  # D65
 SIDE = 8
 TILE = SIDE * SIDE
 # A tile holds a plane of each of these: the colour, the least distance so far and its centre.
@@ -26,15 +22,6 @@ NEAR = 0.25
 """A centre first takes the tiles within this distance. Any value gives the same labels."""
 
 
-def stretched_lab(image: np.ndarray) -> np.ndarray:
-    """CIELAB, float64, of the image stretched to the full range. NumPy's rounding is kept."""
-    xyz = linear_light(image.min(), image.max()).take(image) @ RGB_TO_XYZ.T
-    xyz.reshape(len(image), -1)[:] /= _white_row(image.shape[1])
-    lab = np.cbrt(xyz)
-    _roots_to_lab(xyz.reshape(-1), lab.reshape(-1))
-    return lab
-
-
 def slic_labels(
     lab: np.ndarray, segments: int, compactness: float, iterations: int, adapts: bool
 ) -> np.ndarray:
@@ -43,31 +30,6 @@ def slic_labels(
     labels = _cluster(lab * (1 / compactness), seeds, step, reach, iterations, adapts)
     size = labels.size / len(seeds)
     return _connect(labels, int(size / 2), int(3 * size))
-
-
-@lru_cache(maxsize=1024)
-def linear_light(darkest: int, brightest: int) -> np.ndarray:
-    levels = np.arange(256) * (1 / 255)
-    levels = (levels - levels[darkest]) / (levels[brightest] - levels[darkest] or 1)
-    return np.where(levels > 0.04045, ((abs(levels) + 0.055) / 1.055) ** 2.4, levels / 12.92)
-
-
-@lru_cache(maxsize=64)
-def _white_row(width: int) -> np.ndarray:
-    """NumPy divides by a long row much faster than by three numbers at a time."""
-    return np.tile(WHITE, width)
-
-
-@kernel
-def _roots_to_lab(xyz: np.ndarray, lab: np.ndarray) -> None:
-    for i in range(len(xyz)):
-        root, line = lab[i], 7.787 * xyz[i] + 16 / 116
-        lab[i] = root if xyz[i] > 0.008856 else line
-    for pixel in range(len(xyz) // 3):
-        x, y, z = lab[3 * pixel], lab[3 * pixel + 1], lab[3 * pixel + 2]
-        lab[3 * pixel] = 116 * y - 16
-        lab[3 * pixel + 1] = 500 * (x - y)
-        lab[3 * pixel + 2] = 200 * (y - z)
 
 
 @lru_cache(maxsize=64)
@@ -159,7 +121,7 @@ def _assign(
             for row in range(top // SIDE, (bottom - 1) // SIDE + 1):
                 for column in range(left // SIDE, (right - 1) // SIDE + 1):
                     gap = (_gap(y, row) ** 2 + _gap(x, column) ** 2) * weight
-                    tile = np.uint32(row * columns + column)
+                    tile = int(np.uint32(row * columns + column))
                     if least < gap <= worst[tile]:
                         corner, window = (row * SIDE, column * SIDE), (top, bottom, left, right)
                         _offer(tiles, tile * PLANES, corner, centres, k, weight, window)
@@ -204,7 +166,7 @@ def _find_worst(tiles: np.ndarray, worst: np.ndarray) -> None:
         greatest = 0
         for i in range(TILE):
             distance = np.float64(tiles[np.uint32(tile) * PLANES + BEST + i])
-            greatest = max(greatest, distance.view(np.int64))
+            greatest = max(greatest, int(distance.view(np.int64)))
         worst[tile] = np.int64(greatest).view(np.float64)
 
 

@@ -88,10 +88,11 @@ def ancestor_table(parent: np.ndarray) -> np.ndarray:
 @inlined
 def common_ancestor(table: np.ndarray, low: int, high: int) -> int:
     """The lowest that holds both nodes, low < high: the highest parent of those in between."""
-    level = _log2(np.int64(high - low))
+    level = _log2(high - low)
     return max(table[level, low], table[level, np.uint32(high - (1 << level))])
 
 
 @inlined
 def _log2(number: int) -> int:
-    return np.uint32((np.float64(np.uint32(number)).view(np.int64) >> 52) - 1023)
+    """Rounded down: the exponent of the same number as a float."""
+    return int(np.uint32((np.float64(np.uint32(number)).view(np.int64) >> 52) - 1023))

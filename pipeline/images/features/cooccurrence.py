@@ -77,7 +77,7 @@ def _list_entries(
         total += 2 * matrix[entries[pair] & KEY, 1]
         matrix[entries[pair] & KEY, 1] += 1
     for i in range(splits):
-        key, a, b = entries[split[i]], np.uint32(lists[split[i]] >> 1), others[split[i]]
+        key, a, b = entries[split[i]], int(np.uint32(lists[split[i]] >> 1)), others[split[i]]
         at = np.uint32(pairs + 2 * i)
         entries[at], lists[at] = key, 2 * b + 1
         entries[at + 1] = key | INSIDE | MEETS
@@ -153,7 +153,7 @@ def _repeats(
     """
     nodes = len(parent)
     repeats_in, repeats_out = np.empty(nodes, np.int64), np.empty(nodes, np.int64)
-    inside, outside = empty = np.int64(0), total
+    inside, outside = empty = 0, total
     for node in range(nodes):
         start, stop = starts[2 * first[node]], starts[2 * node + 2]
         if first[node] != node:

@@ -60,7 +60,7 @@ def _box(light: np.ndarray, top: int, left: int) -> int:
 
 
 @inlined
-def _polar(across: int, down: int) -> tuple[float, float]:
+def _polar(across: int, down: int) -> tuple[np.floating, np.floating]:
     """A gradient's strength, and its angle in directions.
 
     The angle is measured round a diamond, which needs no arctangent and so is the same to the

@@ -54,7 +54,7 @@ def outline_features(
     places, hull = np.empty((2, len(pixels)), np.int32), np.empty((4, height + 1), np.int32)
     out = np.empty((nodes, 22), np.float32)
     # The outlines of finished subtrees stay packed at the front of `pixels`, as on a stack.
-    bases, end = np.empty(nodes, np.uint32), np.uint32(0)
+    bases, end = np.empty(nodes, np.uint32), int(np.uint32(0))
     for node in range(nodes):
         bases[node] = end
         base = bases[first[node]]
@@ -64,7 +64,7 @@ def outline_features(
             pixel = pixels[end] = pixels[i]
             stays = enclosing[pixel] > node
             marks[pixel] = WAITING * stays
-            end = np.uint32(end + stays)
+            end = int(np.uint32(end + stays))
         start, stop, perimeter, euler = _longest_piece(pixels, base, end, steps, marks, pieces)
         for i in range(base, end):
             marks[pixels[i]] = 0
@@ -158,8 +158,8 @@ def _measure(
     red = green = blue = 0
     for i in range(area):
         pixel = pieces[np.uint32(start + i)]
-        y = np.uint32(np.uint32(pixel // stride) - 1)
-        x = np.uint32(pixel - (y + 1) * stride - 1)
+        y = int(np.uint32(pixel // stride - 1))
+        x = int(np.uint32(pixel - (y + 1) * stride - 1))
         places[0, i], places[1, i] = y, x
         left, right, top, bottom = min(left, x), max(right, x + 1), min(top, y), max(bottom, y + 1)
         red, green, blue = red + image[y, x, 0], green + image[y, x, 1], blue + image[y, x, 2]

@@ -6,7 +6,7 @@ a setting for the user's whole process would stop.
 
 import numpy as np
 
-from hiergraph.pipeline.images.slic import RGB_TO_XYZ, linear_light
+from hiergraph.pipeline.images.cielab import RGB_TO_XYZ, linear_light
 from hiergraph.pipeline.jit import helper, inlined, kernel
 
 MARGIN = 3

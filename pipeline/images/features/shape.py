@@ -19,9 +19,9 @@ def convex_area(places: np.ndarray, area: int, top: int, rows: int, scratch: np.
     for y in range(rows):
         scratch[LEFT, y] = scratch[RIGHT, y] = 2**30
     for i in range(area):
-        y = np.uint32(places[0, i] - top)
-        scratch[LEFT, y] = min(scratch[LEFT, y], places[1, i])
-        scratch[RIGHT, y] = min(scratch[RIGHT, y], -places[1, i])
+        row = np.uint32(places[0, i] - top)
+        scratch[LEFT, row] = min(scratch[LEFT, row], places[1, i])
+        scratch[RIGHT, row] = min(scratch[RIGHT, row], -places[1, i])
     total = rows
     for side in (LEFT, RIGHT):
         total -= _sum_of_first_columns(scratch, side, rows)

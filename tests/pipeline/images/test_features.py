@@ -3,14 +3,12 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 from skimage.feature import local_binary_pattern
 
 from hiergraph.pipeline import COLUMNS, image_to_graph
 from hiergraph.pipeline.images.features.patterns import binary_patterns
 from hiergraph.pipeline.images.features.planes import canny_edges, grey_plane, lab_planes
 from hiergraph.pipeline.images.features.sets import rich
-from hiergraph.pipeline.scaling import Scaling, log_sums
 from tests.generated import picture
 from tests.oracles.regions import (
     plain_graph,
@@ -106,13 +104,3 @@ def test_reference_graphs_are_reproduced(reference):
     np.testing.assert_array_equal(np.concatenate([t.parent for t in trees]), reference["parent"])
     agree = np.isclose(np.concatenate([tree.x for tree in trees]), reference["x"], 1e-4, 1e-6)
     assert agree.mean(0).min() >= 0.995
-
-
-@given(arrays(np.float32, (7, 9), elements=st.floats(-(2.0**40), 2.0**40, width=32)))
-def test_scaling_is_a_signed_log_and_a_z_score(x):
-    logs = np.sign(x) * np.log1p(abs(x.astype(float)))
-    np.testing.assert_allclose(Scaling([], [0] * 9, [1] * 9).apply(x), logs, rtol=1e-6, atol=1e-37)
-    scaling = Scaling.from_sums([], log_sums(x))
-    np.testing.assert_allclose(scaling.mean, logs.mean(0), atol=1e-5)
-    varied = logs.std(0) > 0.01
-    np.testing.assert_allclose(scaling.apply(x).std(0)[varied], 1, rtol=1e-3)

@@ -29,8 +29,8 @@ def own_registries(monkeypatch):
     register_segmenter("thirds")(lambda image, segments: THIRDS)
 
     @register_features("size", columns=["size"])
-    def size(image, tree, unit=1.0):
-        return [tree.mask(region).sum() / unit for region in range(len(tree.parent))]
+    def size(image, tree, unit=1.0, count=lambda mask: mask.sum()):
+        return [count(tree.mask(region)) / unit for region in range(len(tree.parent))]
 
 
 @pytest.mark.parametrize(
@@ -164,6 +164,12 @@ def test_a_plug_in_with_the_wrong_arguments_is_refused_before_any_image():
     register_segmenter("short")(lambda image: THIRDS)
     with pytest.raises(HiergraphError, match=r"'short' must take \(image, segments\)"):
         GraphMaker(segmenter="short")
+
+
+def test_a_plug_in_that_is_registered_again_takes_effect():
+    for side in (4, 8):
+        register_segmenter("mine")(lambda image, _, side=side: np.indices((12, 16))[1] // side)
+        assert image_to_graph(IMAGE, segmenter="mine").leaves == 16 // side
 
 
 def test_a_maker_travels_with_its_typed_parameters_and_its_plug_ins():
