@@ -34,7 +34,7 @@ def large_report(scratch):
 
 def commands(scratch):
     """`show` beside scikit-image's `mark_boundaries` in Matplotlib, which is one of its panels."""
-    for side, segments in ((32, 20), (512, 2000)):
+    for side, segments in ((32, 20), (224, 2000)):
         Image.fromarray(data.astronaut()).resize((side, side)).save(file := scratch / "photo.png")
         ours = (HIERGRAPH, "show", file, "--segments", segments, "--out", scratch / "figure.png")
         plain = (HIERGRAPH.with_name("python"), "-m", "benchmarks.plain", "show", file)

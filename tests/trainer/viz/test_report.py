@@ -370,6 +370,8 @@ def test_region_labels(open_report, masked):
         pixels = {(t, p): int(n) for t, p, n, _ in values(chart(page, "confusion"))}
         counts, names = np.array(metrics["confusion_matrix"]), store.classes
         assert pixels == {(names[t], names[p]): counts[t, p] for t, p in np.argwhere(counts)}
+        balance = [int(n) for split, _, n in values(chart(page, "sizes")) if split == "test"]
+        assert balance == counts.sum(1).tolist()
         card = page.locator(".gallery.wrong .sample").first
         index = int(card.locator(".place").inner_text().removeprefix("test #"))
         for name in ("truth", "prediction"):

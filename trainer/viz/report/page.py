@@ -121,7 +121,7 @@ def _section(
             "split": split,
             "classes": classes,
             "samples": samples,
-            "sizes": class_sizes(store, len(classes)),
+            "sizes": class_sizes(store),
             "runs": [
                 result.for_page(classes, curves) | own
                 for result, own in zip(described, of_runs, strict=True)

@@ -121,13 +121,18 @@ def _map(outcome: Outcome, listed: np.ndarray) -> list[list[float]]:
     return [[place[sample], *dot] for sample, dot in pairs if sample in place]
 
 
-def class_sizes(store: Store, classes: int) -> Record:
-    """By measure and split: each class's count of samples, or the five-number summary of a size."""
+def class_sizes(store: Store) -> Record:
+    """By measure and split: each class's samples or pixels, or a size's five-number summary."""
     found: Record = {}
     for split in (split for split, count in store.splits.items() if count):
         labels = store.column(split, "y")
-        counts = np.bincount(labels, minlength=classes)
-        found.setdefault("samples", {})[split] = counts.tolist()
+        counts = np.bincount(labels, minlength=len(store.classes))
+        if store.manifest.get("task") == "regions":
+            parts = (read(store, part, ["counts", "ptr"]) for part in store.parts(split))
+            pixels = np.vstack([part["counts"][part["ptr"][1:] - 1] for part in parts]).sum(0)
+            found.setdefault("pixels", {})[split] = pixels.tolist()
+        else:
+            found.setdefault("samples", {})[split] = counts.tolist()
         for measure, sizes in _sizes(store, split).items():
             groups = np.split(sizes[np.argsort(labels)], counts.cumsum()[:-1])
             found.setdefault(measure, {})[split] = [

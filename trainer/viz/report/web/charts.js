@@ -182,10 +182,12 @@ function sizes({ sizes, classes, width }, { measure, title }) {
   const bySplit = Object.entries(sizes[measure]);
   const boxes = Array.isArray(bySplit[0][1][0]);
   const fields = boxes ? ["lowerfence", "q1", "median", "q3", "upperfence"] : ["y"];
-  const traces = bySplit.map(([name, values], number) => ({
-    type: boxes ? "box" : "bar", name, marker: { color: colour(number) }, line: { width: 1 }, x: [...classes.keys()],
-    ...Object.fromEntries(fields.map((field, at) => [field, values.map((value) => [value].flat()[at])])),
-  }));
+  const traces = bySplit.map(([name, values], number) => {
+    const x = [...values.keys()].filter((label) => values[label][0] !== null);
+    const columns = fields.map((field, at) => [field, x.map((label) => [values[label]].flat()[at])]);
+    const look = { type: boxes ? "box" : "bar", marker: { color: colour(number) }, line: { width: 1 } };
+    return { name, x, ...Object.fromEntries(columns), ...look };
+  });
   const all = bySplit.flatMap(([, values]) => values.flat()).filter((value) => value !== null);
   const wide = boxes && Math.min(...all) > 0 && Math.max(...all) > 30 * Math.min(...all);
   const step = Math.ceil((13 * classes.length) / (width - 70));
