@@ -1,6 +1,5 @@
 """A store as one of PyG's own data sets, for code that expects those."""
 
-import copy
 from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
@@ -11,6 +10,7 @@ import torch
 from torch_geometric.data import Data, Dataset
 
 from hiergraph.pipeline.store.layout import Arrays
+from hiergraph.trainer.data.fields import shallow_copy
 from hiergraph.trainer.data.loader import StoreLike, open_store
 from hiergraph.trainer.data.options import Columns, Scale, make_batcher
 from hiergraph.trainer.data.transform import ToHierarchy as ToHierarchy
@@ -66,5 +66,5 @@ class GraphDataset(Dataset):
         if number not in self._finished:
             arrays = self._batcher.read(self.store, part)
             self._finished[number] = self._batcher.separately(arrays, np.arange(part.samples))
-        sample = copy.copy(self._finished[number][row])
+        sample = shallow_copy(self._finished[number][row])
         return sample if self.transform is None else sample.apply(torch.clone)

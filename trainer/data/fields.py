@@ -1,6 +1,6 @@
 """Samples laid end to end in arrays, and the PyG objects that share those arrays' memory."""
 
-import copy
+import weakref
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Self
@@ -115,8 +115,17 @@ class Fields:
         ]
 
 
+def shallow_copy(data: Data) -> Any:
+    """`copy.copy(data)` in under half the time, for one that PyG has cached nothing about."""
+    store = data.__dict__["_store"]
+    twin, twin_store = object.__new__(type(data)), object.__new__(type(store))
+    vars(twin).update(vars(data), _store=twin_store)
+    vars(twin_store).update(vars(store), _mapping=dict(store._mapping), _parent=weakref.ref(twin))
+    return twin
+
+
 def _filled(empty: Data, values: Arrays, prepared: Record) -> Any:
-    data = copy.copy(empty)
+    data = shallow_copy(empty)
     data._store._mapping.update({name: torch.from_numpy(array) for name, array in values.items()})
     data.prepared = prepared
     return data

@@ -1,4 +1,5 @@
 import re
+import threading
 from itertools import pairwise
 
 import numpy as np
@@ -65,6 +66,7 @@ def test_a_users_edges_are_batched_as_ours_are(graph_store):
     def mine(graph):
         assert graph.pos.shape == (len(graph.x), 2)
         assert graph.parent[-1] == graph.num_nodes - 1
+        assert threading.current_thread() is not threading.main_thread()
         graph.x.zero_()
         pairs = graph.touching[:, graph.touching[0].argsort(stable=True)]
         return torch.stack([pairs, pairs.flip(0)], dim=2).flatten(1).int()

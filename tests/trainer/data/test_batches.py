@@ -117,6 +117,16 @@ def test_a_data_sets_transform_cannot_change_what_it_keeps(graph_store):
     assert dataset[0].x.equal(first)
 
 
+def test_each_sample_from_a_data_set_is_its_own_object(graph_store):
+    dataset = GraphDataset(graph_store, "val")
+    changed = dataset[0]
+    changed.x, changed.prepared = None, None
+    assert changed.stores[0]._parent() is changed
+    assert changed.is_node_attr("level")
+    assert dataset[0].x is not None
+    assert dataset[0].prepared
+
+
 def test_a_sample_is_saved_without_the_rest_of_its_part(graph_store):
     graph, file = GraphDataset(graph_store)[0], io.BytesIO()
     torch.save(graph, file)

@@ -63,8 +63,9 @@ def test_reads_one_view_of_each_part_and_holds_few(graph_store, monkeypatch):
     monkeypatch.setattr(Store, "read", watched)
     monkeypatch.setattr("hiergraph.trainer.data.sampler.WINDOW_PARTS", 2)
     monkeypatch.setattr("hiergraph.trainer.data.loader.WINDOW_PARTS", 2)
-    for _ in ShardLoader(graph_store, batch_size=8, shuffle=True):
-        assert sum(array() is not None for array in list(held)) <= 5
+    for _ in ShardLoader(graph_store, batch_size=2, shuffle=True):
+        # A window in use, one being read, and one whose last batches are being assembled.
+        assert sum(array() is not None for array in list(held)) <= 6
     assert sorted(part.number for part in paths) == list(range(9))
     assert {part.view for part in paths} == {0, 1}
 
