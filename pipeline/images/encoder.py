@@ -16,14 +16,7 @@ from hiergraph.pipeline.images.decoding import Content, Decoder, Raster, Shape
 from hiergraph.pipeline.images.graph import GraphMaker
 from hiergraph.pipeline.images.masks import MaskFormat, at_stored_size, count_by_region
 from hiergraph.pipeline.images.notes import sum_up, take_notes, untrained_classes
-from hiergraph.pipeline.images.pictures import (
-    PICTURE_ARRAYS,
-    Picture,
-    join,
-    pack_labels,
-    pack_trees,
-    unpack_picture,
-)
+from hiergraph.pipeline.images.pictures import Picture, join, pack_labels, pack_trees
 from hiergraph.pipeline.images.pixels import PixelFormat, key_of_values
 from hiergraph.pipeline.images.released import decode_as_released
 from hiergraph.pipeline.images.settings import DEFAULT_SEGMENTS, DEFAULT_SIZE, GraphSettings
@@ -33,8 +26,6 @@ from hiergraph.pipeline.messages import say
 from hiergraph.pipeline.sources.samples import Samples
 from hiergraph.pipeline.store.digests import digest_json
 from hiergraph.pipeline.store.layout import Arrays, Record
-
-__all__ = ["PICTURE_ARRAYS", "GraphEncoder", "Picture", "unpack_picture"]
 
 FEATURE_VERSION = 2
 """Raise it whenever our code gives other values for the same image, so that no build mixes them."""

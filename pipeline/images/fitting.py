@@ -33,7 +33,7 @@ def fit(encoder: "GraphEncoder", samples: Samples) -> "GraphEncoder":
     glances = look_at(training_choice(samples).contents(), encoder.decoder)
     areas = [prod(encoder.shape_for(*glance.shape)) for glance in glances] or [SMALL_AREA + 1]
     typical = float(np.median(areas))
-    settings = encoder.settings
+    settings = replace(encoder.settings, parameters=encoder.maker.parameters)  # typed, not text
     if settings.segments is None:
         suited = min(float(f"{_SEGMENTS_PER_SIDE * typical**0.5:.2g}"), MAX_SEGMENTS)
         settings = replace(settings, segments=round(suited) if samples.masks else DEFAULT_SEGMENTS)
@@ -53,7 +53,11 @@ def with_layout(encoder: "GraphEncoder", areas: Sequence[float]) -> "GraphEncode
     """The encoder that packs features compactly, for images of about these areas once resized."""
     # An image that was not looked at may be larger, but not so large that a count overflows.
     small = max(areas) <= SMALL_AREA and max(encoder.shape_for(2**15, 2**15)) < 256
-    return replace(encoder, layout=_layout_for(encoder, bool(small)))
+    # The paper's columns are rounded only among the rich ones, which would double a store's size.
+    ours = encoder.our_columns
+    rounded = ours.intersection(POSITION) if ours.issubset(PAPER) else ours
+    bounded = {column for columns in encoder.added_sets.values() for column in columns}
+    return replace(encoder, layout=Layout.plan(encoder.columns, rounded, bounded, small))
 
 
 def _check_masks(encoder: "GraphEncoder", samples: Samples) -> None:
@@ -71,14 +75,6 @@ def _with_masks(encoder: "GraphEncoder", samples: Samples) -> "GraphEncoder":
     lists = cast(list[Sequence[str] | None], [encoder.settings.ignore, encoder.settings.classes])
     found, notices = find_classes(samples.masks, *lists)
     return replace(encoder, longest=DEFAULT_SIZE_WITH_MASKS, mask_format=found, notices=notices)
-
-
-def _layout_for(encoder: "GraphEncoder", small: bool) -> Layout:
-    """The paper's columns are rounded only among the rich ones, which double a store's size."""
-    ours = encoder.our_columns
-    rounded = ours.intersection(POSITION) if ours.issubset(PAPER) else ours
-    bounded = {column for columns in encoder.added_sets.values() for column in columns}
-    return Layout.plan(encoder.columns, rounded, bounded, small)
 
 
 def _tell_of(pixels: PixelFormat) -> list[str]:

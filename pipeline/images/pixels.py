@@ -7,7 +7,7 @@ import xxhash
 from PIL import Image
 
 from hiergraph.pipeline.errors import reading
-from hiergraph.pipeline.images.decoding import Content, Decoder, Raster, Shape
+from hiergraph.pipeline.images.decoding import Raster, Shape
 from hiergraph.pipeline.images.ranges import Range, usual_range
 
 
@@ -96,9 +96,3 @@ def _over_white(rgb: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     image = Image.fromarray(np.dstack([rgb, alpha]))
     white = Image.new("RGBA", image.size, "white")
     return np.asarray(Image.alpha_composite(white, image).convert("RGB"))
-
-
-def read_image(image: Content) -> np.ndarray:
-    """H x W x 3 uint8, at the image's own size."""
-    raster = Decoder()(image)
-    return PixelFormat().prepare(raster, raster.shape)[0]

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 _PART_BYTES = 40_000_000
 _REGIONS_PER_SEGMENT = 2.36  # as on CIFAR-10
 _TRIAL_IMAGES, _TRIAL_PIXELS = 32, 1_500_000
-_COMPRESSED = ("image", "superpixels", "mask", "counts")
 
 
 def part_size(encoder: "GraphEncoder") -> int:
@@ -41,11 +40,8 @@ def expected_bytes(encoder: "GraphEncoder", samples: Samples) -> int:
     arrays = pack_trees(pictures)
     if encoder.mask_format:
         arrays |= pack_labels(pictures, len(encoder.mask_format.classes))
-    total = len(arrays["parent"]) * _feature_bytes(encoder) + sum(
-        len(Zstd(1).encode(array)) if name in _COMPRESSED else array.nbytes
-        for name, array in arrays.items()
-    )
-    return total // len(pictures)
+    compressed = sum(len(Zstd(1).encode(array)) for array in arrays.values() if array.size)
+    return (len(arrays["parent"]) * _feature_bytes(encoder) + compressed) // len(pictures)
 
 
 def _rough_bytes(encoder: "GraphEncoder") -> int:

@@ -121,6 +121,13 @@ def test_new_files_are_resized_as_the_stores_were(tmp_path, size, expected):
     np.testing.assert_equal(packed(GraphEncoder.like(manifest), paths)[0], arrays)
 
 
+def test_settings_as_text_equal_those_as_values(tmp_path):
+    paths = write(tmp_path, [picture(0)])
+    as_text = fitted(paths, parameters={"segmenter.compactness": "30"}, rgb_bands="3, 2,1")
+    as_values = fitted(paths, parameters={"segmenter.compactness": 30}, rgb_bands=(3, 2, 1))
+    assert as_text.identity() == as_values.identity()
+
+
 def test_identity_follows_what_was_fitted(tmp_path):
     dim, bright = (write(tmp_path / f"{f}", [picture(0) * np.uint16(f)], ".tif") for f in (4, 16))
     assert fitted(dim).identity() == fitted(dim).identity() != fitted(bright).identity()
