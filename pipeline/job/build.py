@@ -42,7 +42,13 @@ def build_graphs(
         _check_like(like, "graphs", settings != GraphSettings(views=settings.views))
         like = {**like, "settings": {**like["settings"], "views": settings.views}}
     encoder = GraphEncoder.like(like) if like else GraphEncoder(settings)
-    asked = {"labels": labels, "masks": masks, "fold": fold, "shares": shares, "groups": groups}
+    asked: Record = {
+        "labels": labels,
+        "masks": masks,
+        "fold": fold,
+        "shares": shares,
+        "groups": groups,
+    }
     open_source = partial(open_images, source, split=split, **asked)
     return _build(open_source, out, encoder, options or JobOptions())
 
@@ -72,7 +78,13 @@ def build_points(
     if like:
         _check_like(like, "clouds", settings not in (None, PointSettings()))
     encoder = PointEncoder.like(like) if like else PointEncoder(settings or PointSettings())
-    asked = {"labels": labels, "fold": fold, "shares": shares, "groups": groups, "variant": variant}
+    asked: Record = {
+        "labels": labels,
+        "fold": fold,
+        "shares": shares,
+        "groups": groups,
+        "variant": variant,
+    }
     open_source = partial(open_shapes, source, split=split, **asked)
     return _build(open_source, out, encoder, options or JobOptions())
 

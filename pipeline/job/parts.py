@@ -19,9 +19,14 @@ from hiergraph.pipeline.store.writer import write_part
 class Encoder(Protocol):
     """What differs between the image and the shape pipelines."""
 
-    kind: str
-    settings: Any
-    views: int
+    @property
+    def kind(self) -> str: ...
+
+    @property
+    def settings(self) -> Any: ...
+
+    @property
+    def views(self) -> int: ...
 
     def fitted(self, samples: Samples) -> Self:
         """With whatever it takes from the training samples, such as a scale."""
@@ -107,8 +112,10 @@ def _write_parts(task: PartTask, views: list[int]) -> dict[int, Committed]:
             continue
         kept.append(position)
         keys.append(key)
-        is_file = isinstance(content, Path)
-        file_keys.append(samples.file_keys[file] if is_file else row_key(content, encoder.kind))
+        if isinstance(content, Path):
+            file_keys.append(samples.file_keys[file])
+        else:
+            file_keys.append(row_key(content, encoder.kind))
     shared = {
         "y": table["label"][kept].astype(np.int64),
         "index": table["index"][kept].astype(np.int64),

@@ -91,7 +91,7 @@ def _classes_within_splits(
     top: Folder, splits: dict[str, int], others: list[Folder]
 ) -> Iterator[_ClassFolder]:
     _check_one_each(top, splits)
-    names = set()
+    names: set[str] = set()
     for name, split in splits.items():
         folder = _inside_plain(top.children[name])
         if folder.loose > 1 and not is_stray(folder.loose, folder.total):

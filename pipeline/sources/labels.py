@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +19,7 @@ from hiergraph.pipeline.sources.tree import Folder, Route, groups_within, say_ig
 from hiergraph.pipeline.sources.words import split_folders, split_named
 
 _COLUMNS = ("file", "label", "split", "group")
+_CONTROL = re.compile(r"[\x00-\x1f]")
 _HEADER_WITHIN = 50
 _MOST_LISTED = 20
 
@@ -106,7 +108,7 @@ def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
 
 
 def _tidy(text: str) -> str:
-    return unicodedata.normalize("NFC", text.strip())
+    return unicodedata.normalize("NFC", text.rstrip("\0").strip())
 
 
 class _Finder:
@@ -143,6 +145,8 @@ def _match_rows(
         routes, problem = find(row.file), None
         if not (row.file and row.label):
             problem = f"{row.file} has no label" if row.file else "it names no file"
+        elif _CONTROL.search(row.label + row.group):
+            problem = f"its label {row.label!r} or its group has a control character in it"
         elif row.split and split_named(row.split) is None:
             problem = f"the split {row.split!r} is not train, val or test"
         elif len(routes) > 1:

@@ -75,7 +75,8 @@ def _draw(
     _check_request(samples, given)
     each = "the images" if samples.masks else "each class"
     if options.fold:
-        _draw_fold(table, units, *options.fold_numbers, has_groups)
+        fold, folds = options.fold_numbers
+        _draw_fold(table, units, fold, folds, has_groups)
         yield f"The test split is fold {options.fold}, stratified with a fixed seed."
     if shares:
         asked = {split: shares[split] for split in (TEST, VAL) if split < len(shares)}

@@ -54,6 +54,7 @@ def test_as_spreadsheets_save_it(labelled, text):
         (CLEAN + "scans/0.png,café,p0\n", "line 26: scans/0.png conflicts with line 2"),
         (CLEAN.replace('"café",p0', ",p0"), "line 3: scans/1.png has no label"),
         (CLEAN.replace('"café",p0', "Café,p0"), "labels 'Café' and 'café'"),
+        (CLEAN.replace("café", "café\nmore", 1), "line 4: its label .* control character"),
         (CLEAN.replace(",p0", ",P0", 1), "groups 'P0' and 'p0'"),
         (CLEAN.replace('"', ""), "line 2 has more cells"),
         (CLEAN.replace("group", "split"), "line 2: the split 'p0'"),
