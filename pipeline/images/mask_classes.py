@@ -1,6 +1,7 @@
 """Finding the classes in a set of masks, with the help of `--ignore` and `--classes`."""
 
 import colorsys
+import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -16,8 +17,10 @@ MAX_MASK_CLASSES = 2000
 _VOID = 255
 _GAP = r"[\s,;:=]+"
 _VALUE = rf"(?P<value>#[0-9a-fA-F]{{6}}|\d+{_GAP}\d+{_GAP}\d+|-?\d+)"
-_VALUE_FIRST = re.compile(rf"{_VALUE}{_GAP}(?P<name>.+)")
-_VALUE_LAST = re.compile(rf"(?P<name>.+?){_GAP}{_VALUE}")
+_VALUE_AND_NAME = re.compile(rf"{_VALUE}{_GAP}(?P<name>.+)")
+_NAME_COLUMNS = ("name", "class_name", "class", "label")
+_VALUE_COLUMNS = (("r", "g", "b"), ("red", "green", "blue"), ("id",), ("value",), ("index",))
+_MOST_TITLE_LINES = 10
 
 
 class _Seen(NamedTuple):
@@ -142,22 +145,39 @@ def _parse(word: str, coding: Coding) -> int | None:
 
 def _given_values(lines: Sequence[str], coding: Coding) -> dict[int, str] | None:
     """Each value's name, if every line has both. Values that share a name become one class."""
-    for pattern in (_VALUE_FIRST, _VALUE_LAST):
-        matches = [pattern.fullmatch(line) for line in lines]
-        if len(lines) > 2 and not matches[0] and re.search(r"[,;\t]", lines[0]):  # a header
-            matches = matches[1:]
-        # A name may end in a number, as "grade 1" does.
-        if pattern is _VALUE_LAST and coding != "colour" and not re.search(r"[,;:=\t]", lines[-1]):
-            break
-        pairs = [(_parse(m["value"], coding), m["name"].strip('"')) for m in matches if m]
-        names = {value: name for value, name in pairs if value is not None}
-        if len(names) == len(matches):
-            return names
-        if len(pairs) == len(matches):
+    matches = [_VALUE_AND_NAME.fullmatch(line) for line in lines]
+    pairs = _from_table(lines, coding) or [
+        (m["value"], m["name"]) for m in matches if m and all(matches)
+    ]
+    names: dict[int, str] = {}
+    for text, name in pairs:
+        if (value := _parse(text, coding)) is None or value in names:
             raise HiergraphError(
-                f"--classes must give each value once, as a {coding}, which is what the masks hold."
+                f"--classes gives {name!r} the value {text!r}. Each must be a different {coding}, "
+                "as the masks hold."
             )
-    return None
+        names[value] = name
+    return names or None
+
+
+def _from_table(lines: Sequence[str], coding: Coding) -> list[tuple[str, str]]:
+    """Each value and name below a header that has a column of names and one or three of values."""
+    for at, line in enumerate(lines):
+        rows = csv.reader(lines[at:], delimiter=max(",;\t", key=line.count), skipinitialspace=True)
+        header = [cell.strip().lower() for cell in next(csv.reader([line], rows.dialect))]
+        named = next((column for column in _NAME_COLUMNS if column in header), None)
+        choices = [columns for columns in _VALUE_COLUMNS if {*columns} <= {*header}]
+        valued = choices and choices[-1 if coding == "number" else 0]
+        if named and valued:
+            records = [dict(zip(header, map(str.strip, row), strict=False)) for row in rows][1:]
+            return [
+                (" ".join(record.get(column, "") for column in valued), record[named])
+                for record in records
+                if record.get(named)
+            ]
+        if at == _MOST_TITLE_LINES:
+            break
+    return []
 
 
 def _name_in_order(

@@ -70,5 +70,7 @@ def _lines(value: Any) -> list[str]:
             text = Path(value).expanduser().read_text("utf-8-sig")
             if "\0" in text:
                 raise ValueError("it is not UTF-8 text; save it as that")
+            if not text.strip():
+                raise ValueError("it is empty")
         value = text.splitlines()
     return [line.strip() for line in map(str, value) if line.strip()]

@@ -98,6 +98,12 @@ def test_kinds_of_mask(tmp_path, images, masks, suffix, classes, expected):
         ([0, 1, 255], None, "none", ["0", "1", "255"]),
         ([0, 7, 9], "9 land\n0: sea\n7,land", None, ["sea", "land", "land"]),
         ([0, 7, 9], "id,name\n0,sea\n7,sand\n9,rock", None, ["sea", "sand", "rock"]),
+        (
+            COLOURS,
+            'Title\n"B";G;R;id;Name;\n0;0;0;5;"a;b";\n;;;;;\n0;128;0;6;c;\n0;0;200;7;d;',
+            None,
+            ["a;b", "c", "d"],
+        ),
         (COLOURS, None, "0,128,0", ["#000000", None, "#c80000"]),
         (COLOURS, "#c80000 rock\n0 128 0 sand", "#000000", [None, "sand", "rock"]),
         (
