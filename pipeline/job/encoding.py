@@ -46,7 +46,7 @@ def encode_parts(
         starts = range(0, len(paths), VIEWS_AT_ONCE)
         work += [(split, number, dict(paths[at : at + VIEWS_AT_ONCE])) for at in starts]
     total = sum(len(ranges[split, number]) * len(paths) for split, number, paths in work)
-    size = total * encoder.expected_bytes(samples)
+    size = max(total * encoder.expected_bytes(samples), 1e6)
     say(f"Building {total:,} {encoder.kind}, about {size / 1e6:,.0f} MB, in {writer.location}")
 
     def tasks() -> Iterator[PartTask]:

@@ -19,7 +19,10 @@ def check_readable(samples: Samples, encoded: Encoded) -> None:
     lacking = classes_lacking(samples, training & encoded.is_stored, among=training)
     if samples.options.skip_bad and not lacking and (training & encoded.is_stored).any():
         return
-    lines = "".join(f"\n  {name}: {why}" for name, why in sorted(encoded.unreadable.items()))
+    by_reason: dict[str, list[str]] = {}
+    for name, why in sorted(encoded.unreadable.items()):
+        by_reason.setdefault(why, []).append(name)
+    lines = "".join(f"\n  {', '.join(names)}: {why}" for why, names in by_reason.items())
     remedy = "Fix or remove them and run again, or pass --skip-bad."
     if samples.options.skip_bad:
         emptied = f" of the classes {lacking}" if lacking else ""
