@@ -1,6 +1,6 @@
 """An image's panels: its superpixels, partitions, tree and graph, its labels and relevance."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
@@ -48,7 +48,7 @@ class ImagePanels:
         draws = {name: partial(self._mask, name, mask, palette) for name, mask in masks.items()}
         found = np.intersect1d(list(masks.values()), range(len(palette)))
         legend = partial(self._legend, found, palette)
-        row = {"image": self._image, **draws}
+        row: dict[str, Callable[[FigureBase], None]] = {"image": self._image, **draws}
         return [
             {name: Panel(draw, width, width * self.aspect) for name, draw in row.items()},
             {"legend": Panel(legend, 1, 0.022 * (len(found) // 6))},

@@ -35,7 +35,7 @@ def show(subject: str, out: Path, panel: str | None = None, **options: Any) -> N
     with styled():
         figure = draw(subject, panel, **options)
         out.parent.mkdir(parents=True, exist_ok=True)
-        figure.savefig(out, **({"dpi": 300, "bbox_inches": "tight"} if panel else {}))
+        figure.savefig(out, dpi=300 if panel else None, bbox_inches="tight" if panel else None)
 
 
 def draw(

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 
 import jinja2
@@ -92,7 +93,7 @@ def _section(
         name: (run, apply_run(run, store, split, device, mapped, allow_mismatch))
         for name, run in runs.items()
     }
-    classes = list(dict.fromkeys(n for owner in (store, *runs.values()) for n in owner.classes))
+    classes = list(dict.fromkeys(chain(store.classes, *(run.classes for run in runs.values()))))
     colours = {n: c for run in runs.values() for n, c in palette_of(run.data).items()}
     palette = {name: colours[name] for name in classes if regions}
     predictions = [Predictions(outcome, classes) for _, outcome in scored.values()]
