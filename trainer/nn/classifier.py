@@ -8,6 +8,7 @@ from torch_geometric.data import Data
 
 from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.settings import check_range
+from hiergraph.trainer.nn.shortcuts import mapped
 
 MAX_WIDTH = 4096
 
@@ -22,7 +23,7 @@ class Classifier(nn.Module):
         raise NotImplementedError
 
     def forward(self, batch: Data) -> Tensor:
-        return self.head(self.embed(batch))
+        return mapped(self.head, self.embed(batch))
 
 
 def graph_boundaries(batch: Data) -> tuple[Tensor, int]:

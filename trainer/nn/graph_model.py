@@ -50,7 +50,7 @@ class Embedding(nn.Module):
         cues = batch.x.index_select(1, self.edge_cues)
         differences = cues.index_select(0, target) - cues.index_select(0, source)
         edge = [batch.edge_attr / self.features**0.5, *self._relation(batch), differences]
-        return mapped(self.vertex, batch.x), self.edge(torch.cat(edge, dim=1))
+        return mapped(self.vertex, batch.x), mapped(self.edge, torch.cat(edge, dim=1))
 
     def _relation(self, batch: Data) -> list[Tensor]:
         source, target = batch.edge_index

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
+from torch.nn.functional import linear, pad
 from torch.nn.modules import module as every_module
 
 from hiergraph.trainer.kernels import dense
@@ -51,12 +51,17 @@ def quick_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tenso
 
 
 def mapped(module: Any, x: Tensor) -> Tensor:
-    """`module(x)`, with `quick_linear` for the linear maps in it."""
+    """`module(x)`, with the linear maps in it made quick on the CPU."""
     if is_stock(module, nn.Sequential):
         for layer in module:
             x = mapped(layer, x)
         return x
-    return quick_linear(x, module.weight, module.bias) if is_stock(module, nn.Linear) else module(x)
+    if not (can_fuse(x) and is_stock(module, nn.Linear) and x.ndim == 2):
+        return module(x)
+    # oneDNN keeps code for each shape that it meets, which splits the heap, so offer it few.
+    if spare := -len(x) % 2 ** max(len(x).bit_length() - 5, 0):
+        return dense.linear(pad(x, (0, 0, 0, spare)), module.weight, module.bias)[: len(x)]
+    return dense.linear(x, module.weight, module.bias)
 
 
 def without_autocast(x: Tensor) -> torch.autocast:
