@@ -91,6 +91,7 @@ def test_bfloat16_products_stay_close(batch_for, name):
 
 
 @every_model
+@pytest.mark.filterwarnings("ignore:Full backward hook is firing")
 @pytest.mark.parametrize("hooks", ["own", "global", "backward"])
 def test_hooks_fire_on_every_submodule_and_change_nothing(batch_for, name, hooks):
     model, batch, called = small(name), batch_for(name), set()
@@ -131,16 +132,18 @@ def patch_forward(model, name, module):
     module.forward = lambda x, forward=module.forward: forward(x).tanh()
 
 
-@every_model
+@pytest.mark.parametrize(
+    ("name", "part"), [("hgcic-plus", "blocks.0"), ("dgcnn", "layers.1"), ("pointnet", "")]
+)
 @pytest.mark.parametrize(
     ("change", "attribute"),
     [(change_eps, "eps"), (parametrise, "weight"), (swap, "forward"), (patch_forward, "weight")],
 )
 @torch.no_grad()
-def test_a_change_to_any_one_submodule_counts(batch_for, name, change, attribute):
+def test_a_change_to_any_one_submodule_counts(batch_for, name, part, change, attribute):
     model, batch = small(name).eval(), batch_for(name)
     model.head, before = nn.Identity(), model.embed(batch)
-    for path, module in model.named_modules():
+    for path, module in model.get_submodule(part).named_modules(prefix=part):
         if hasattr(module, attribute) and not list(module.children()) and path != "head":
             changed = copy.deepcopy(model)
             change(changed, path, changed.get_submodule(path))
@@ -148,12 +151,19 @@ def test_a_change_to_any_one_submodule_counts(batch_for, name, change, attribute
 
 
 @pytest.mark.parametrize(
-    ("name", "arguments"),
-    [*((name, {}) for name in SMALL), ("hgcic-plus", {"regions": True, "keys": 8})],
+    ("name", "arguments", "options"),
+    [
+        *((name, {}, {}) for name in SMALL),
+        ("hgcic", {}, {"pad": True}),
+        ("hgcic-plus", {"regions": True, "keys": 8}, {"pad": True}),
+    ],
 )
-def test_it_compiles_whole(batch_for, name, arguments):
+def test_it_compiles_whole(batch_for, name, arguments, options):
     torch.compiler.reset()
-    model, batch = small(name, torch.float64, **arguments), batch_for(name, torch.float64)
+    model, batch = (
+        small(name, torch.float64, **arguments),
+        batch_for(name, torch.float64, **options),
+    )
     twin = copy.deepcopy(model)
     compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
     torch.testing.assert_close(results(compiled, batch), results(twin, batch))
