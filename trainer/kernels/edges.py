@@ -18,8 +18,8 @@ def stay_inside(neighbours: Tensor, ptr: Tensor, points: int) -> bool:
     found, starts = as_array(neighbours), as_array(ptr)
     if not (len(found) == points == starts[-1] and starts[0] == 0 < np.diff(starts).min()):
         return False
-    found, cuts = found.ravel(), starts[:-1] * found.shape[1]
-    least, most = np.minimum.reduceat(found, cuts), np.maximum.reduceat(found, cuts)
+    flat, cuts = found.ravel(), starts[:-1] * neighbours.shape[1]
+    least, most = np.minimum.reduceat(flat, cuts), np.maximum.reduceat(flat, cuts)
     return bool(((starts[:-1] <= least) & (most < starts[1:])).all())
 
 

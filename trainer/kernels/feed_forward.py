@@ -44,7 +44,8 @@ class _FeedForward(torch.autograd.Function):
         scratch = h.new_empty(thread_count(), 2, _BLOCK, h.shape[1])
         ctx.settings = np.float32(1 / weights.shape[1]), paired
         rows = (rows_of(each, dtype) for each in (out, h, hidden, scratch, vectors))
-        _forward(*rows, as_factors(weights.mT, paired), *ctx.settings)
+        arguments: Any = (*rows, as_factors(weights.mT, paired), *ctx.settings)
+        _forward(*arguments)
         ctx.save_for_backward(h, hidden, weights)
         return out
 
@@ -58,7 +59,8 @@ class _FeedForward(torch.autograd.Function):
         rows = (
             rows_of(each, row_dtype(width)) for each in (grad, after, h, hidden, scratch, *shares)
         )
-        _backward(*rows, as_factors(weights, ctx.settings[1]), *ctx.settings)
+        arguments: Any = (*rows, as_factors(weights, ctx.settings[1]), *ctx.settings)
+        _backward(*arguments)
         return grad, shares[0].sum(0)[..., :width].mT, shares[1].sum(0), None
 
 

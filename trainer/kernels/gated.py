@@ -113,9 +113,9 @@ class _GatedSteps(torch.autograd.Function):
         out = h.new_empty(h.shape), e.new_empty(e.shape)
         settings = np.float32(1 / width), np.float32(gate_floor), paired
         layer = as_factors(weights.mT, paired), rows_of(vectors, dtype), *settings
-        states = (tuple(rows_of(each, dtype) for each in state) for state in ((h, e), out))
+        state, result = ((rows_of(a, dtype), rows_of(b, dtype)) for a, b in ((h, e), out))
         layout = (graphs, (offsets, strides), cuts, final)
-        _forward(*states, layer, tape, _scratch(graphs, cuts, dtype), *layout)
+        _forward(state, result, layer, tape, _scratch(graphs, cuts, dtype), *layout)
         # As saved tensors, the tape is released by the backward pass, not with the output.
         records = (torch.from_numpy(array.view(np.float32)) for array in tape)
         ctx.save_for_backward(h, e, weights, vectors, *records, *out * int(graphs.steps.max() > 1))
@@ -131,13 +131,14 @@ class _GatedSteps(torch.autograd.Function):
         shares = h.new_zeros(threads, 5, width, h.shape[1]), h.new_zeros(threads, *vectors.shape)
         grads, rewound = (h.new_empty(h.shape), e.new_empty(e.shape)), [x.clone() for x in out]
         pairs = ((h, e), rewound or (h, e), after, grads, shares)
-        _backward(
-            *(tuple(rows_of(each, dtype) for each in pair) for pair in pairs),
+        arguments: Any = (
+            *((rows_of(a, dtype), rows_of(b, dtype)) for a, b in pairs),
             (as_factors(weights, ctx.settings[-1]), rows_of(vectors, dtype), *ctx.settings),
             (records.numpy().view(dtype), moments.numpy()),
             _scratch(graphs, cuts, dtype),
             *ctx.layout,
         )
+        _backward(*arguments)
         return *grads, shares[0].sum(0)[..., :width].mT, shares[1].sum(0), *[None] * 5
 
 

@@ -82,7 +82,9 @@ class _PooledNorm(torch.autograd.Function):
         lines = torch.stack([*line, grad_bias * scale - slope * mean, slope])
         grad_z = z.new_empty(z.shape)
         thread_count()
-        _backward(*map(as_strips, (grad_z, z, lines, to_each * line[1])), as_array(ptr), ctx.leak)
+        strips = map(as_strips, (grad_z, z, lines, to_each * line[1]))
+        arguments: Any = (*strips, as_array(ptr), ctx.leak)
+        _backward(*arguments)
         grad_z.scatter_(0, winners, (grad_z.gather(0, winners) + to_peak * line[1]).to(z.dtype))
         return grad_z, grad_gain, grad_bias, None, None, None, None
 

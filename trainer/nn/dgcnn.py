@@ -18,12 +18,12 @@ from hiergraph.trainer.nn.classifier import (
     graph_boundaries,
 )
 from hiergraph.trainer.nn.neighbours import nearest_neighbours, reduce_edges
-from hiergraph.trainer.nn.registry import register_model
+from hiergraph.trainer.nn.registry import Presets, register_model
 from hiergraph.trainer.nn.shortcuts import at_least_float32, quick_linear, without_autocast
 
 LEAK = 0.2
 MAX_NEIGHBOURS = 256
-PRESETS = {"fast": {"head_norm": True, "dropout": 0.2}, "paper": {"head_norm": False}}
+PRESETS: Presets = {"fast": {"head_norm": True, "dropout": 0.2}, "paper": {"head_norm": False}}
 
 
 class EdgeConv(nn.Module):

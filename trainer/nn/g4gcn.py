@@ -13,10 +13,10 @@ from hiergraph.trainer.nn.graph_model import (
     GraphModel,
     columns_named,
 )
-from hiergraph.trainer.nn.registry import register_model
+from hiergraph.trainer.nn.registry import Presets, register_model
 
 LAYERS = 4
-PRESETS = {
+PRESETS: Presets = {
     "fast": {"edge_cues": columns_named(*COLOUR_AND_POSITION)},
     "paper": {"columns": "paper"},
     "regions": REGIONS_PRESET,

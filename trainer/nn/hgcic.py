@@ -14,9 +14,9 @@ from hiergraph.trainer.nn.graph_model import (
     columns_named,
     make_head,
 )
-from hiergraph.trainer.nn.registry import register_model
+from hiergraph.trainer.nn.registry import Presets, register_model
 
-PRESETS = {
+PRESETS: Presets = {
     # At full size, two dozen updates drown a vertex's own features, and learning starts slowly.
     "fast": {"edge_cues": columns_named(*COLOUR_AND_POSITION), "shared_gain": 0.1},
     "paper": {"columns": "paper"},

@@ -22,7 +22,7 @@ from hiergraph.trainer.nn.graph_model import (
     make_head,
 )
 from hiergraph.trainer.nn.pooling import owners
-from hiergraph.trainer.nn.registry import register_model
+from hiergraph.trainer.nn.registry import Presets, register_model
 from hiergraph.trainer.nn.shortcuts import (
     can_fuse,
     is_stock,
@@ -35,7 +35,7 @@ HEADS = 4
 GATE_FLOOR = -20.0
 MAX_LAYERS = 100
 _ALWAYS = {"adj": "spatial", "edge_cues": columns_named(*COLOUR_AND_POSITION, "area"), "keys": 128}
-PRESETS = {
+PRESETS: Presets = {
     "fast": {**_ALWAYS, "epochs": 16, "batch_size": 128},
     "paper": {**_ALWAYS, "columns": "paper"},
     "regions": {**REGIONS_PRESET, "keys": 64, "dropout": 0.1},
@@ -56,10 +56,11 @@ class Attention(nn.Module):
         slots, roots = torch.arange(largest, device=h.device), ptr[1:] - 1
         rows = (roots[:, None] - slots).clamp(min=0).flatten()
         dense = mapped(self.into, self.norm(h)).index_select(0, rows)
-        query, key, value = dense.view(roots.shape[0], largest, 3, HEADS, -1).unbind(2)
+        dense = dense.view(roots.shape[0], largest, 3, HEADS, -1)
+        query, key, value = (x.transpose(1, 2) for x in dense.unbind(2))
         real = slots[: self.keys] < ptr.diff().clamp(min=1)[:, None, None, None]
         attended = scaled_dot_product_attention(
-            *(x.transpose(1, 2) for x in (query, key[:, : self.keys], value[:, : self.keys])), real
+            query, key[:, :, : self.keys], value[:, :, : self.keys], real
         )
         graphs = owners(ptr, h.shape[0])
         slot = (roots[graphs] - torch.arange(h.shape[0], device=h.device)).clamp(max=largest - 1)

@@ -10,11 +10,11 @@ from hiergraph.trainer.nn.classifier import (
     cloud_features,
     graph_boundaries,
 )
-from hiergraph.trainer.nn.registry import register_model
+from hiergraph.trainer.nn.registry import Presets, register_model
 from hiergraph.trainer.nn.shortcuts import mapped
 
 _ADAM = {"optimizer": "adam", "lr": 1e-3, "schedule": "constant", "weight_decay": 0.0}
-PRESETS = {"fast": {"points": 2048}, "paper": {"points": 2048, "epochs": 1000, **_ADAM}}
+PRESETS: Presets = {"fast": {"points": 2048}, "paper": {"points": 2048, "epochs": 1000, **_ADAM}}
 
 
 @register_model("pointnet", "clouds", PRESETS)

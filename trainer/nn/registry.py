@@ -9,10 +9,11 @@ from hiergraph.pipeline.registry import Registry, Target
 MODELS = Registry("model", "model", "hiergraph.trainer.nn.built_in")
 KINDS = ("graphs", "clouds")
 PRESETS = ("fast", "paper", "regions")
+Presets = Mapping[str, Mapping[str, Any]]
 
 
 def register_model(
-    name: str, takes: str = "graphs", presets: Mapping[str, Mapping[str, Any]] | None = None
+    name: str, takes: str = "graphs", presets: Presets | None = None
 ) -> Callable[[Target], Target]:
     """Make an `nn.Module` class, which maps a PyG batch to logits, available as `--model name`.
 
