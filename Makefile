@@ -9,7 +9,7 @@ MODEL ?= hgcic
 ADJ ?= $(if $(filter hgcic-plus,$(MODEL)),spatial,hierarchy)
 POINTS ?= 1024
 K ?= 20
-SPLIT ?= stratified
+SPLIT ?= $(if $(filter modelnet10,$(SHAPES)),stratified,official)
 EXPERIMENTS ?= 512:10 1024:20 2048:20
 
 # Values reach the shell quoted, so a path may hold spaces and quotes.

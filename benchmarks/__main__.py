@@ -4,13 +4,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, graphs, loading, scale, shapes, training
+from benchmarks import commands, graphs, loading, report, scale, shapes, training
 from hiergraph.cli.output import print_table
 
 BENCHMARKS = {
     "image": graphs.one_image,
     "photos": graphs.photo_folder,
     "build": graphs.whole_build,
+    "segments": graphs.more_segments,
+    "stages": graphs.stages,
     "loader": loading.loader,
     "hgcic": training.hgcic,
     "meshes": shapes.meshes,
@@ -18,6 +20,8 @@ BENCHMARKS = {
     "cloud": training.large_cloud,
     "start-up": commands.start_up,
     "commands": commands.every_command,
+    "report": report.large_report,
+    "figures": report.commands,
     "scheduler": scale.scheduler,
     "scale": scale.scale,
 }

@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.measure import HIERGRAPH, cifar_images, row, run, seconds_each
 from hiergraph.pipeline import GraphSettings, JobOptions, build_graphs, image_to_graph
 from hiergraph.pipeline.images.encoder import GraphEncoder
-from hiergraph.pipeline.job import plan as job
+from hiergraph.pipeline.job import encoding as job
 
 EPOCH = """
 import sys, time

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from hiergraph.cli.output import print_table
 from hiergraph.pipeline import GraphSettings, JobOptions, build_graphs
 from hiergraph.trainer import Run, ShardLoader, TrainSettings, evaluate, train
-from hiergraph.trainer.viz.figures.style import styled
+from hiergraph.trainer.viz.figures.layout import styled
 
 SEGMENTS = (10, 20, 50, 100)
 IMAGES = 10_000

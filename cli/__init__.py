@@ -9,6 +9,7 @@ import typer
 from hiergraph.cli import figures, models, stores, training
 from hiergraph.cli.startup import quick_imports
 from hiergraph.pipeline.errors import HiergraphError
+from hiergraph.pipeline.portable import print_any_text
 
 app = typer.Typer(
     help="Images and shapes to graphs, and graph networks that train on them.",
@@ -42,6 +43,7 @@ def load_plugins(
 def main() -> None:
     # torch and Numba each have an OpenMP pool, whose idle threads spin on the other's cores.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    print_any_text()
     try:
         app(prog_name="hiergraph")
     except HiergraphError as error:

@@ -11,6 +11,14 @@ from typing import Any
 from hiergraph.pipeline.store.digests import digest_array, digest_json
 
 _LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_WHEREABOUTS = (
+    "__builtins__",
+    "__file__",
+    "__cached__",
+    "__path__",
+    "__module__",
+    "__firstlineno__",
+)
 _PLAIN = (bool, int, float, complex, str, bytes, range, slice, type(None))
 
 
@@ -84,8 +92,7 @@ def _pieces(value: Any) -> list[Any]:
         case CodeType():
             return [value.co_names, value.co_consts]
         case type() | ModuleType():
-            skipped = ("__builtins__", "__file__", "__cached__", "__path__", "__firstlineno__")
-            members = {k: v for k, v in vars(value).items() if k not in skipped}
+            members = {k: v for k, v in vars(value).items() if k not in _WHEREABOUTS}
             return [*getattr(value, "__bases__", ()), members]
         case partial():
             return [value.func, value.args, value.keywords]

@@ -44,7 +44,7 @@ class Tempered(nn.Module):
         self.head, self.fails = nn.Linear(features, classes), fails
 
     def embed(self, batch):
-        return global_mean_pool(batch.x, batch.batch)
+        return global_mean_pool(batch.x, batch.batch, batch.num_graphs)
 
     def forward(self, batch):
         if self.fails:

@@ -1,8 +1,10 @@
+from .data.augmentation import augment as augment
 from .data.dataset import GraphDataset as GraphDataset
-from .data.dataset import ToHierarchy as ToHierarchy
 from .data.loader import Scaling as Scaling
 from .data.loader import ShardLoader as ShardLoader
+from .data.prefetch import prefetched as prefetched
 from .data.registry import register_adjacency as register_adjacency
+from .data.transform import ToHierarchy as ToHierarchy
 from .engine.config import Config as Config
 from .engine.settings import TrainSettings as TrainSettings
 from .nn.dgcnn import DGCNN as DGCNN
@@ -20,5 +22,3 @@ from .runs.run import Run as Run
 from .runs.sweep import sweep as sweep
 from .runs.table import table as table
 from .runs.training import train as train
-from .data.augmentation import augment as augment
-from .data.prefetch import prefetched as prefetched

@@ -12,7 +12,6 @@ from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.settings import SPLITS
 from hiergraph.pipeline.sources.samples import TRAIN, Samples, make_table, printable, some_of
 from hiergraph.pipeline.sources.tree import Folder, Route, groups_within, is_stray, say_ignored
-from hiergraph.pipeline.sources.tree import find_files as find_files
 from hiergraph.pipeline.sources.words import is_plain, split_folders, split_named
 
 LAYOUTS = "<class>/*, <train|val|test>/<class>/* or <class>/<train|val|test>/*"

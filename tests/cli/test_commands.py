@@ -71,7 +71,9 @@ def test_studies_print_their_tables_and_resume(cli, pictures, cloud_store, tmp_p
         tmp_path,
         "--experiments",
         "16:4,24:6",
-        "--jobs", 1, "--epochs",
+        "--jobs",
+        1,
+        "--epochs",
         1,
     )
     for command, rows in ((ablation, 9), (study, 3)):

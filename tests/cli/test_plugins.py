@@ -43,7 +43,9 @@ def test_the_environment_and_entry_points_name_plug_ins(tmp_path):
     (package / "entry_points.txt").write_text("[hiergraph.plugins]\nany = by_package\n")
     code = "import json, hiergraph.pipeline.images.stages as s; print(json.dumps([*s.SEGMENTERS]))"
     named = {"HIERGRAPH_PLUGINS": f"{tmp_path / 'by_file.py'}{os.pathsep}by_module"}
-    printed = subprocess.check_output([sys.executable, "-c", code], env=os.environ | named, cwd=tmp_path)
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code], env=os.environ | named, cwd=tmp_path
+    )
     assert {"slic", "by_file", "by_module", "by_package"} <= set(json.loads(printed))
 
 

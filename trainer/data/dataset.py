@@ -13,7 +13,6 @@ from hiergraph.pipeline.store.layout import Arrays
 from hiergraph.trainer.data.fields import shallow_copy
 from hiergraph.trainer.data.loader import StoreLike, open_store
 from hiergraph.trainer.data.options import Columns, Scale, make_batcher
-from hiergraph.trainer.data.transform import ToHierarchy as ToHierarchy
 
 
 class GraphDataset(Dataset):

@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
+from llvmlite.binding import get_host_cpu_name
 
 from hiergraph.pipeline.errors import HiergraphError
+from hiergraph.pipeline.jit import processor_has
 from hiergraph.pipeline.messages import say
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -49,7 +50,12 @@ def _problem_with(name: str) -> str | None:
 def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and bool(get_host_cpu_features().get("avx512bf16"))
+    return device.type == "cpu" and processor_has("avx512bf16")
+
+
+def memory_of(device: torch.device) -> int | None:
+    """In bytes, for a device with memory of its own."""
+    return torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else None
 
 
 def keep_freed_memory() -> None:

@@ -10,11 +10,12 @@ from torch.utils._triton import has_triton
 
 from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.store.layout import Record, Store
+from hiergraph.trainer.data.adjacency import TRAINING_EDGE_BYTES
 from hiergraph.trainer.data.augmentation import parse_augmentation
 from hiergraph.trainer.data.loader import ShardLoader
 from hiergraph.trainer.data.options import chosen_columns, scale_of
 from hiergraph.trainer.engine.config import Config
-from hiergraph.trainer.engine.devices import describe, has_bfloat16
+from hiergraph.trainer.engine.devices import describe, has_bfloat16, memory_of
 from hiergraph.trainer.engine.optimizers import make_optimizers
 from hiergraph.trainer.engine.ranks import Ranks
 from hiergraph.trainer.engine.schedule import best_row
@@ -23,6 +24,8 @@ from hiergraph.trainer.engine.weights import Weights, build_model, copy_weights,
 from hiergraph.trainer.nn.registry import MODELS
 
 STEPS_THAT_REPAY_COMPILING = 2000
+MOST_SEGMENTS_TO_COMPILE = 50
+"""A layer that repeats with a graph's size is unrolled, and large graphs keep a GPU busy anyway."""
 
 
 def make_loader(
@@ -52,7 +55,8 @@ class Learner:
         self.config, self.device, self.ranks = config, device, ranks
         self.task, self.classes, self.stage = task_of(data), store.classes, MODELS[config.model]
         steps = math.ceil(store.splits["train"] / (config.batch_size * ranks.count))
-        self.compiled = self._compiling_pays(steps * config.epochs) if compile is None else compile
+        pays = compile is None and self._compiling_pays(steps * config.epochs, data["settings"])
+        self.compiled = bool(compile) or pays
         self.bfloat16 = config.precision == "bfloat16" or (
             config.precision == "auto" and has_bfloat16(device) and self._bfloat16_pays()
         )
@@ -60,6 +64,7 @@ class Learner:
         pad = self.compiled and self.stage.is_ours  # another's norms might count the padding
         options = {"shuffle": True, "even": True, "views": views, "pad": pad}
         self.training = make_loader(store, "train", config, data, **options)
+        self.training.check_fits(TRAINING_EDGE_BYTES, memory_of(device))
         self.validation = make_loader(store, "val", config, data)
 
         torch.manual_seed(config.seed)
@@ -71,8 +76,9 @@ class Learner:
         self.history: list[Record] = []
         self.best: Weights = {}
 
-    def _compiling_pays(self, steps: int) -> bool:
+    def _compiling_pays(self, steps: int, built: Record) -> bool:
         suits = self.device.type == "cuda" and self.stage.is_ours
+        suits &= built.get("segments", 0) <= MOST_SEGMENTS_TO_COMPILE
         return suits and steps >= STEPS_THAT_REPAY_COMPILING and has_triton()
 
     def _bfloat16_pays(self) -> bool:
@@ -93,13 +99,17 @@ class Learner:
             network = torch.compile(network, dynamic=False if static else None, mode=mode)
         return network
 
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
+
     def update(self, lr: float) -> None:
         if self.config.clip_norm:
             nn.utils.clip_grad_norm_(self._parameters, self.config.clip_norm)
         for optimizer in self.optimizers:
             for group in optimizer.param_groups:
                 group["lr"] = lr
-            optimizer.step()
+            with self.autocast():  # for Muon's products
+                optimizer.step()
             optimizer.zero_grad()
 
     def record(self, row: Record) -> None:

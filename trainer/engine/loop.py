@@ -43,7 +43,7 @@ def _train_epoch(learner: Learner, network: nn.Module, on_step: Callable[[], obj
     for step, batch in enumerate(prefetched(learner.training, device)):
         lr = learning_rate(config, epoch + (step + 0.5) / steps, learner.history)
         batch = augment(batch, config.augmentation)
-        with torch.autocast(device.type, torch.bfloat16, enabled=learner.bfloat16):
+        with learner.autocast():
             logits = network(batch)
         task.check(logits, batch, len(learner.classes), config.model)
         loss = task.loss(logits.float(), batch, learner.class_weights, config)

@@ -10,9 +10,10 @@ def score_confusion(confusion: np.ndarray, classes: list[str]) -> Record:
     from sklearn import metrics
 
     cells = confusion.nonzero()
-    each = {"labels": range(len(classes)), "sample_weight": confusion[cells], "zero_division": 0}
+    each = {"labels": range(len(classes)), "sample_weight": confusion[cells]}
+    each |= {"average": None, "zero_division": 0}
     precision, recall, f1, actual = metrics.precision_recall_fscore_support(*cells, **each)
-    iou = metrics.jaccard_score(*cells, average=None, **each)
+    iou = metrics.jaccard_score(*cells, **each)
     occurs = actual + confusion.sum(0) > 0
     rows = np.column_stack([precision, recall, f1, iou]).tolist()
     return {

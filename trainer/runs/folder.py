@@ -14,6 +14,7 @@ import torch
 from safetensors import safe_open
 
 from hiergraph.pipeline.errors import HiergraphError, reading
+from hiergraph.pipeline.portable import replace
 from hiergraph.pipeline.store.digests import digest_array, digest_json
 from hiergraph.pipeline.store.layout import FORMAT_VERSION, Record, check_format
 from hiergraph.pipeline.store.location import Location
@@ -133,7 +134,7 @@ class RunWriter(RunFolder):
         for path in stale:
             path.unlink(missing_ok=True)
         for name in files:
-            (self.path / _partial(name)).replace(self.path / name)
+            replace(self.path / _partial(name), self.path / name)
 
 
 def _partial(name: str) -> str:

@@ -11,8 +11,8 @@ import torch
 
 from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.messages import progress_bar
-from hiergraph.pipeline.sources.folders import find_files
 from hiergraph.pipeline.sources.samples import printable
+from hiergraph.pipeline.sources.tree import find_files
 from hiergraph.pipeline.store.layout import Record
 from hiergraph.trainer.engine.devices import choose_device
 from hiergraph.trainer.runs.mask_files import mask_paths, save_mask

@@ -1,7 +1,6 @@
 """A trained run: its model, and data prepared as its own was."""
 
 import os
-import shlex
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,6 +11,7 @@ from torch import nn
 from torch_geometric.data import Batch
 
 from hiergraph.pipeline.errors import HiergraphError, reading
+from hiergraph.pipeline.portable import quoted
 from hiergraph.pipeline.store.layout import Record, Store
 from hiergraph.trainer.data.batches import Batcher
 from hiergraph.trainer.data.loader import ShardLoader, StoreLike, open_store
@@ -120,7 +120,7 @@ class Run:
             raise HiergraphError(
                 f"{store} does not match {self.name}: {'; '.join(found)}. Build a store that does "
                 f"with `hiergraph {self.kind.command} SOURCE --out NEW.zarr --like "
-                f"{shlex.quote(self.address)}`, or pass --allow-mismatch."
+                f"{quoted(self.address)}`, or pass --allow-mismatch."
             )
         return found
 

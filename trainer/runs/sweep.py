@@ -35,18 +35,16 @@ def sweep(
     fixed = (settings or TrainSettings()).given()
     if both := [key for key in vary if key in fixed]:
         raise HiergraphError(f"{both[0]} is both fixed and varied. Keep one.")
-    if empty := [key for key, values in vary.items() if not values or "" in values]:
-        raise HiergraphError(f"--vary {empty[0]} has an empty value.")
+    for key, values in vary.items():
+        if not values or "" in values or len(set(map(str, values))) < len(values):
+            raise HiergraphError(f"--vary {key} has an empty or a repeated value.")
     points = [dict(zip(vary, values, strict=True)) for values in product(*vary.values())]
-    runs = {_folder_name(point): fixed | point for point in points}
-    if len({name.casefold() for name in runs}) < len(points):
-        raise HiergraphError("--vary repeats a value. Give each once.")
-    return train_all(store, out, runs, **options)
+    return train_all(store, out, {_folder_name(p): fixed | p for p in points}, **options)
 
 
 def _folder_name(point: Record) -> str:
     def spell(key: str, value: Any) -> str:
-        text = str(value).removesuffix(".zarr")
+        text = str(value)
         safe = re.sub(r"[^\w.+-]+", "_", text).strip("_.")[-60:]
         return f"{key}={safe}" + f"-{digest_json(text)[:4]}" * (safe != text)
 

@@ -19,7 +19,9 @@ def test_presets_lie_under_what_is_given(graph_store):
 @pytest.mark.parametrize("recipe", ["fast", "paper"])
 @pytest.mark.parametrize("model", ["hgcic", "g4gcn", "hgcic-plus", "dgcnn", "pointnet"])
 def test_a_config_outlasts_json_and_its_own_keys_make_it_again(request, model, recipe):
-    store = request.getfixturevalue("cloud_store" if model in ("dgcnn", "pointnet") else "graph_store")
+    store = request.getfixturevalue(
+        "cloud_store" if model in ("dgcnn", "pointnet") else "graph_store"
+    )
     config = make_config({"model": model, "recipe": recipe}, store)
     assert Config(**json.loads(json.dumps(asdict(config)))) == config
     fixed = ("features", "classes", "adj" if store.kind == "clouds" else "points")

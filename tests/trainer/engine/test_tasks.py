@@ -36,7 +36,9 @@ def test_class_weights(settings, expected):
 
 def test_padding_counts_for_nothing():
     task, y = Task(), torch.tensor([0, 2, -100])
-    losses = [task.loss(LOGITS[:n], SimpleNamespace(y=y[:n]), torch.ones(3), CONFIG) for n in (2, 3)]
+    losses = [
+        task.loss(LOGITS[:n], SimpleNamespace(y=y[:n]), torch.ones(3), CONFIG) for n in (2, 3)
+    ]
     torch.testing.assert_close(*losses)
     torch.testing.assert_close(task.totals(LOGITS, y), task.totals(LOGITS[:2], y[:2]))
 

@@ -47,7 +47,9 @@ def test_a_store_of_another_size_is_refused_with_a_command(graph_run, pictures, 
     with pytest.raises(HiergraphError, match="48 x 48, not 32 x 32"):
         Run(graph_run).loader(store, "test")
     message = cli("evaluate", graph_run, store, fails=True)
-    assert "48 x 48" in cli("evaluate", graph_run, store, "--allow-mismatch", "--json")["mismatch"][0]
+    assert (
+        "48 x 48" in cli("evaluate", graph_run, store, "--allow-mismatch", "--json")["mismatch"][0]
+    )
     assert "MISMATCH" in cli("evaluate", graph_run, store, "--allow-mismatch")
 
     places = {"SOURCE": pictures, "NEW.zarr": tmp_path / "new"}

@@ -35,10 +35,13 @@ def test_scores_are_those_of_the_predicted_masks(trained, scenes, tmp_path):
     names = [name.rpartition("/")[2] for name in store.column("test", "name")]
     predict(run, [scenes / "images" / name for name in names], out=tmp_path)
     truth, painted = (
-        np.ravel([Image.open(folder / name) for name in names]) for folder in (scenes / "masks", tmp_path)
+        np.ravel([Image.open(folder / name) for name in names])
+        for folder in (scenes / "masks", tmp_path)
     )
     scores = evaluate(run, store)
-    assert scores["mean_iou"] == pytest.approx(jaccard_score(truth // 255, painted, average="macro"))
+    assert scores["mean_iou"] == pytest.approx(
+        jaccard_score(truth // 255, painted, average="macro")
+    )
     assert scores["accuracy"] == pytest.approx(np.mean(truth // 255 == painted))
     assert 0.9 < scores["mean_iou"] <= scores["ceiling_mean_iou"]
 

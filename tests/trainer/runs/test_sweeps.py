@@ -47,7 +47,9 @@ def test_the_best_row_is_chosen_on_validation(swept, tmp_path):
 
 
 def test_an_unfinished_run_is_marked_and_not_averaged(swept, graph_store, tmp_path, cli):
-    train_until_second_epoch(graph_store, tmp_path, TrainSettings(set=SMALL.given() | {"lr": 0, "seed": 7}))
+    train_until_second_epoch(
+        graph_store, tmp_path, TrainSettings(set=SMALL.given() | {"lr": 0, "seed": 7})
+    )
     (before, _), (after, _) = table(swept), table([swept, tmp_path])
     assert (after["runs"], after["unfinished"]) == (3, 1)
     assert after["accuracy_mean"] == before["accuracy_mean"]
@@ -73,16 +75,22 @@ def test_a_finished_sweep_is_left_alone(swept, graph_store):
 
 @pytest.mark.parametrize("vary", ["adj=knn,ring", "width=8,0", "augmentation=views,no", "seed=1,1"])
 def test_every_combination_is_checked_first(graph_store, tmp_path, cli, vary):
-    assert vary.partition("=")[0] in cli("sweep", graph_store, "--out", tmp_path, "--vary", vary, fails=True)
+    assert vary.partition("=")[0] in cli(
+        "sweep", graph_store, "--out", tmp_path, "--vary", vary, fails=True
+    )
     assert not list(tmp_path.iterdir())
 
 
 def test_runs_side_by_side_go_on_past_a_failure(swept, graph_store, tmp_path):
     vary = {"fails": [True, False], "seed": [1], "lr": [0.01]}
-    with pytest.raises(HiergraphError, match=r"1 of 2 runs failed:\n  fails=True.*fault of its own"):
+    with pytest.raises(
+        HiergraphError, match=r"1 of 2 runs failed:\n  fails=True.*fault of its own"
+    ):
         sweep(graph_store, tmp_path, vary, SMALL, jobs=2)
     apart, here = Run(tmp_path / "fails=False,lr=0.01,seed=1"), Run(swept / "lr=0.01,seed=1")
-    assert apart.history()[-1]["val_loss"] == pytest.approx(here.history()[-1]["val_loss"], rel=1e-3)
+    assert apart.history()[-1]["val_loss"] == pytest.approx(
+        here.history()[-1]["val_loss"], rel=1e-3
+    )
 
 
 def scored(right, fold=None):

@@ -175,7 +175,9 @@ def test_divergence_stops_the_run_and_keeps_the_checkpoint(graph_store, tmp_path
 
 
 def test_the_chosen_score_picks_the_checkpoint(graph_store, tmp_path):
-    train(graph_store, tmp_path, TrainSettings(epochs=3, depth=0, set={"select_by": "val_macro_f1"}))
+    train(
+        graph_store, tmp_path, TrainSettings(epochs=3, depth=0, set={"select_by": "val_macro_f1"})
+    )
     best = max(row["val_macro_f1"] for row in Run(tmp_path).history())
     assert evaluate(tmp_path, graph_store, "val")["macro_f1"] == pytest.approx(best)
 
