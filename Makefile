@@ -6,7 +6,6 @@ HIERGRAPH := $(BIN)/hiergraph
 READY := .venv/.ready
 
 MODEL ?= hgcic
-ADJ ?= $(if $(filter hgcic-plus,$(MODEL)),spatial,hierarchy)
 POINTS ?= 1024
 K ?= 20
 SPLIT ?= $(if $(filter modelnet10,$(SHAPES)),stratified,official)
@@ -26,6 +25,7 @@ GRAPH_STORE = $(call quote,data/$(GRAPHS).zarr)
 CLOUD_STORE = $(call quote,data/$(CLOUDS).zarr)
 BUDGET = $(call option,recipe,$(RECIPE)) $(call option,epochs,$(EPOCHS)) $(call option,depth,$(DEPTH))
 run_folder = $(call quote,runs/$(1)$(call suffix_of,,$(RECIPE))$(call suffix_of,epochs,$(EPOCHS))$(call suffix_of,depth,$(DEPTH)))
+usual_adjacency = $(shell $(BIN)/python -c 'import sys; from hiergraph.trainer.engine.presets import usual_adjacency; print(usual_adjacency(sys.argv[1]))' $(call quote,$(MODEL)))
 
 # Store, run folder, training options.
 define train_and_report
@@ -34,7 +34,7 @@ define train_and_report
 	$(HIERGRAPH) report $(2) --out $(2)/report.html
 endef
 
-.PHONY: setup demo graphs train ablation points dgcnn dgcnn-study test lint bench
+.PHONY: setup demo graphs train ablation points dgcnn dgcnn-study test lint bench gpu-check
 
 setup: $(READY)
 
@@ -51,7 +51,7 @@ graphs: $(READY)
 	$(HIERGRAPH) graphs $(call quote,$(IMAGES)) --out $(GRAPH_STORE) $(call option,features,$(FEATURES)) $(call option,views,$(VIEWS))
 
 train: graphs
-	$(call train_and_report,$(GRAPH_STORE),$(call run_folder,$(GRAPHS)-$(MODEL)-$(ADJ)),--model $(MODEL) --adj $(ADJ) $(BUDGET))
+	$(call train_and_report,$(GRAPH_STORE),$(call run_folder,$(GRAPHS)-$(MODEL)-$(or $(ADJ),$(usual_adjacency))),--model $(call quote,$(MODEL)) $(call option,adj,$(ADJ)) $(BUDGET))
 
 ablation: FEATURES = paper
 ablation: VIEWS = 1
@@ -69,7 +69,7 @@ dgcnn-study: points
 	$(HIERGRAPH) dgcnn-study $(CLOUD_STORE) --out $(call run_folder,$(CLOUDS)-study) --experiments $(call quote,$(EXPERIMENTS)) $(BUDGET)
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2
 
 # mypy finds packages by folder name, so it sees ours through links.
 lint: $(READY)
@@ -80,3 +80,6 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ONLY)
+
+gpu-check: $(READY)
+	$(BIN)/python -m benchmarks.gpu_check $(DEVICE)

@@ -10,17 +10,15 @@ from torch_geometric.data import Data
 from torch_geometric.loader import DataLoader
 
 from hiergraph.trainer import Run
-from hiergraph.trainer.engine.devices import keep_freed_memory
+from hiergraph.trainer.engine.devices import choose_device, keep_freed_memory
 from tests.oracles.networks import as_pyg
 
-DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 FIELDS = ("x", "pos", "edge_index", "edge_attr", "edge_type", "y")
-wait_for_device = torch.get_device_module(DEVICE).synchronize
 
 
-def rate(step, batches):
+def rate(step, batches, device):
     """Samples a second, leaving out the first batch."""
-    batches = iter(batches)
+    batches, wait_for_device = iter(batches), torch.get_device_module(device).synchronize
     step(next(batches))
     wait_for_device()
     started = time.perf_counter()
@@ -38,9 +36,8 @@ def compile_for_training(model):
         layer.compile(dynamic=True)
 
 
-def main(folder, steps):
+def pyg_rates(run, steps, device, compiles=True):
     keep_freed_memory()
-    run = Run(folder)
     size = run.config.batch_size
     stored = (each for batch in run.loader(run.store(), "train") for each in batch.to_data_list())
     samples = [
@@ -48,22 +45,24 @@ def main(folder, steps):
         for each in islice(stored, (steps + 1) * size)
     ]
     batches = DataLoader(samples, size, shuffle=True, drop_last=True)
-    model = as_pyg(run.model).to(DEVICE)
+    model = as_pyg(run.model).to(device)
     optimizer = torch.optim.AdamW(model.parameters())
 
     def train(batch):
         optimizer.zero_grad()
-        logits = model.train()(batch.to(DEVICE))
+        logits = model.train()(batch.to(device))
         torch.nn.functional.cross_entropy(logits, batch.y).backward()
         optimizer.step()
         return len(batch)
 
-    rates = {"eager": rate(train, batches)}
+    rates = {"eager": rate(train, batches, device)}
     with torch.no_grad():
-        rates["val"] = rate(lambda batch: len(model.eval()(batch.to(DEVICE))), batches)
-    compile_for_training(model)
-    print(json.dumps(rates | {"compiled": rate(train, batches)}))
+        rates["val"] = rate(lambda batch: len(model.eval()(batch.to(device))), batches, device)
+    if compiles:
+        compile_for_training(model)
+        rates["compiled"] = rate(train, batches, device)
+    return rates
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))
+    print(json.dumps(pyg_rates(Run(sys.argv[1]), int(sys.argv[2]), choose_device(None))))

@@ -17,13 +17,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
-def pytest_addoption(parser):
-    parser.addoption("--gpu", action="store_true", help="Leave GPUs visible, for test_cuda.py.")
-
-
-def pytest_configure(config):
-    if not config.getoption("gpu"):  # many tests need sums to repeat exactly
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # many tests need sums to repeat exactly
 
 
 @pytest.fixture(scope="session")

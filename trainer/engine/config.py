@@ -32,6 +32,7 @@ class Config:
     adj: str | None = None
     columns: str | None = None
     points: int | None = None
+    pixels: bool = False
     augmentation: str | None = None
 
     optimizer: Literal["muon", "adamw", "adam", "sgd"]

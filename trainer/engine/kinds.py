@@ -32,6 +32,7 @@ class Kind:
 class Graphs(Kind):
     command, suffixes, default_model, foreign_keys = "graphs", IMAGE_SUFFIXES, "hgcic", ("points",)
     encoder = "hiergraph.pipeline.images.encoder:GraphEncoder"
+    usual_adjacency = "hierarchy"
     recipes: ClassVar = {
         "fast": {
             "optimizer": "muon",
@@ -56,7 +57,7 @@ class Graphs(Kind):
 
     def defaults(self, preset: Record, given: Record, manifest: Record) -> Record:
         stored = manifest.get("feature_sets") or [manifest["settings"]["features"]]
-        return {"adj": "hierarchy", "columns": "+".join(stored), **preset}
+        return {"adj": self.usual_adjacency, "columns": "+".join(stored), **preset}
 
 
 class Clouds(Kind):

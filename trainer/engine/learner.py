@@ -20,7 +20,7 @@ from hiergraph.trainer.engine.optimizers import make_optimizers
 from hiergraph.trainer.engine.ranks import Ranks
 from hiergraph.trainer.engine.schedule import best_row
 from hiergraph.trainer.engine.tasks import task_of
-from hiergraph.trainer.engine.weights import Weights, build_model, copy_weights, load_weights
+from hiergraph.trainer.engine.weights import Weights, build_model, copy_weights
 from hiergraph.trainer.nn.registry import MODELS
 
 STEPS_THAT_REPAY_COMPILING = 2000
@@ -36,7 +36,7 @@ def make_loader(
         "columns": chosen_columns(data, config.columns, store) or "none",
         "scale": scale_of(data),
     }
-    for name in ("adj", "points", "batch_size", "seed"):
+    for name in ("adj", "points", "pixels", "batch_size", "seed"):
         if (value := getattr(config, name)) is not None:
             options[name] = value
     return ShardLoader(store, split, **options)
@@ -126,7 +126,7 @@ class Learner:
         }
 
     def restore(self, checkpoint: Record) -> None:
-        load_weights(self.model, checkpoint["model"])
+        self.model.load_state_dict(checkpoint["model"])
         for optimizer, state in zip(self.optimizers, checkpoint["optimizers"], strict=True):
             optimizer.load_state_dict(_without_dropped(state, checkpoint["model"], self.model))
         self.history, self.best = checkpoint["history"], checkpoint["best"]

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.parameter import is_lazy
 from torch.optim import SGD, Adam, AdamW, Optimizer
 
 from hiergraph.pipeline.errors import HiergraphError
@@ -55,7 +54,7 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
 
 
 def make_optimizers(model: nn.Module, config: Config, classes: int) -> list[Optimizer]:
-    parameters = [p for p in model.parameters() if not is_lazy(p) and p.requires_grad]
+    parameters = [p for p in model.parameters() if p.requires_grad]
     if not parameters:
         raise HiergraphError(f"The model {config.model!r} has no parameters to train.")
     lr, decay = config.lr, config.weight_decay

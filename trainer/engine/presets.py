@@ -10,7 +10,7 @@ from hiergraph.pipeline.settings import check_choice
 from hiergraph.pipeline.store.layout import Record, Store
 from hiergraph.trainer.data.options import chosen_columns
 from hiergraph.trainer.engine.config import FIELDS, Config, argument_key
-from hiergraph.trainer.engine.kinds import KINDS
+from hiergraph.trainer.engine.kinds import KINDS, Graphs
 from hiergraph.trainer.engine.tasks import task_of
 from hiergraph.trainer.nn.registry import MODELS
 
@@ -48,6 +48,11 @@ def make_config(given: Record, store: Store, parent: Config | None = None) -> Co
     config = Config(**{k: v for k, v in values.items() if k in FIELDS}, arguments=arguments)
     task.check_config(config, store)
     return config
+
+
+def usual_adjacency(model: str) -> str:
+    """What the Makefile names a run's folder after, where none is given."""
+    return MODELS[model].details["presets"].get("fast", {}).get("adj", Graphs.usual_adjacency)
 
 
 def _choose_model(given: Record, store: Store, parent: Config | None) -> Stage:

@@ -39,7 +39,7 @@ class Task:
 
     def class_weights(self, store: Store, config: Config) -> Tensor:
         """They average 1 over the training split."""
-        weights = torch.tensor(config.class_weights or [1.0] * len(store.classes))
+        weights = torch.tensor(config.class_weights or [1] * len(store.classes)).float()
         if config.class_balance or config.class_weights:
             sizes = torch.from_numpy(self._class_sizes(store)).float()
             weights *= sizes.clamp(min=1) ** -config.class_balance

@@ -16,33 +16,23 @@ Weights = dict[str, Tensor]
 
 
 def build_model(config: Config, batches: Iterable[Batch] = (), **changes: Any) -> nn.Module:
-    """Lazy layers take their shapes from the first of the `batches`, or from `load_weights`."""
+    """Lazy layers take their shapes from the first of the `batches`, or from loaded weights."""
     stage = MODELS[config.model]
     model = stage.target(**config.arguments | changes)
     if not isinstance(model, nn.Module):
         raise HiergraphError(f"The {stage} must be a torch.nn.Module, not {type(model).__name__}.")
-    if _lazy_names(model) and (batch := next(iter(batches), None)) is not None:
+    if _lazy_tensors(model) and (batch := next(iter(batches), None)) is not None:
         with torch.no_grad():
-            model.eval()(batch)
-    for parameter in filter(is_lazy, model.parameters()):
-        parameter.requires_grad = False  # `forward` never reaches it
+            model(batch)
+        for unused in _lazy_tensors(model):
+            unused.materialize((0,))
     return model
 
 
 def copy_weights(model: nn.Module) -> Weights:
     """On the CPU, and sharing no memory, as safetensors needs."""
-    held = {name: value for name, value in model.state_dict().items() if not is_lazy(value)}
-    return {name: value.detach().cpu().clone().contiguous() for name, value in held.items()}
+    return {name: value.cpu().clone().contiguous() for name, value in model.state_dict().items()}
 
 
-def load_weights(model: nn.Module, weights: Weights) -> None:
-    unused = {name: value for name, value in model.state_dict().items() if is_lazy(value)}
-    model.load_state_dict(unused | weights)
-
-
-def count_parameters(model: nn.Module) -> int:
-    return sum(parameter.numel() for parameter in model.parameters() if not is_lazy(parameter))
-
-
-def _lazy_names(model: nn.Module) -> list[str]:
-    return [name for name, value in model.state_dict(keep_vars=True).items() if is_lazy(value)]
+def _lazy_tensors(model: nn.Module) -> list[Any]:
+    return list(filter(is_lazy, (*model.parameters(), *model.buffers())))

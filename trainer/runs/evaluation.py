@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import nn
 from torch_geometric.data import Batch
 
@@ -18,7 +19,6 @@ from hiergraph.trainer.data.prefetch import prefetched
 from hiergraph.trainer.engine.devices import choose_device, keep_freed_memory
 from hiergraph.trainer.engine.inference import Outcome, apply_model, gather
 from hiergraph.trainer.engine.tasks import task_of
-from hiergraph.trainer.engine.weights import count_parameters
 from hiergraph.trainer.runs.overlap import check_unseen
 from hiergraph.trainer.runs.run import Run
 
@@ -115,7 +115,11 @@ def apply_to_split(
         )
     finally:
         model.cpu()
-    known |= {"names": names, "embedded": embedded, "parameters": count_parameters(model)}
+    known |= {
+        "names": names,
+        "embedded": embedded,
+        "parameters": sum(map(torch.numel, model.parameters())),
+    }
     return gather(task, list(loader.batcher.classes or loader.store.classes), found, **known)
 
 

@@ -4,7 +4,7 @@ from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.messages import say
 from hiergraph.pipeline.store.layout import Record
 from hiergraph.trainer.engine.learner import Learner
-from hiergraph.trainer.engine.weights import build_model, copy_weights, load_weights
+from hiergraph.trainer.engine.weights import build_model, copy_weights
 from hiergraph.trainer.runs.run import Run
 
 
@@ -38,4 +38,4 @@ def inherit_weights(parent: Run, learner: Learner) -> None:
                 "model's size and --columns as they were."
             )
         own[name] = inherited[name]
-    load_weights(learner.model, own)
+    learner.model.load_state_dict(own)

@@ -1,6 +1,7 @@
 """A trained run: its model, and data prepared as its own was."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -21,7 +22,7 @@ from hiergraph.trainer.engine.config import Config
 from hiergraph.trainer.engine.kinds import KINDS
 from hiergraph.trainer.engine.learner import make_loader
 from hiergraph.trainer.engine.tasks import task_of
-from hiergraph.trainer.engine.weights import build_model, load_weights
+from hiergraph.trainer.engine.weights import build_model
 from hiergraph.trainer.runs.folder import CARD, WEIGHTS, RunFolder
 from hiergraph.trainer.runs.overlap import Seen, samples_digest, trains_on_the_same
 
@@ -60,7 +61,7 @@ class Run:
         """
         weights, model = self.files.weights(self.card), build_model(self.config)
         with reading(self.folder / WEIGHTS):
-            load_weights(model, weights)
+            model.load_state_dict(weights)
         model.register_forward_pre_hook(partial(_check_input, self.batcher))
         return model.eval()
 
@@ -71,9 +72,8 @@ class Run:
     @cached_property
     def batcher(self) -> Batcher:
         config = self.config
-        return make_batcher(
-            self.data, self.name, config.adj or "", config.columns, True, config.points or 0
-        )
+        options = config.adj or "", config.columns, True, config.points or 0
+        return make_batcher(self.data, self.name, *options, pixels=config.pixels)
 
     @property
     def scaling(self) -> Scale:
@@ -144,6 +144,20 @@ class Run:
 
     def seen(self) -> Seen:
         return self.files.seen()
+
+
+def find_runs(addresses: Iterable[str | os.PathLike[str]]) -> list[Run]:
+    """Each run once, for runs and for folders of them."""
+    found = []
+    for address in addresses:
+        path = Path(address).expanduser()
+        if not path.is_dir() or (path / CARD).is_file():
+            found.append(Run(address))
+        elif cards := sorted(path.rglob(CARD)):
+            found += [Run(card.parent) for card in cards]
+        else:
+            raise HiergraphError(f"{address} holds no runs. Give the --out of `train` or `sweep`.")
+    return list({run.folder.resolve(): run for run in found}.values())
 
 
 def _check_input(batcher: Batcher, _: nn.Module, inputs: tuple[Any, ...]) -> None:

@@ -17,8 +17,7 @@ from hiergraph.trainer.engine.presets import FROM_THE_DATA
 from hiergraph.trainer.engine.tasks import Task
 from hiergraph.trainer.runs.chance import may_be_chance
 from hiergraph.trainer.runs.evaluation import apply_run
-from hiergraph.trainer.runs.folder import CARD
-from hiergraph.trainer.runs.run import Run
+from hiergraph.trainer.runs.run import Run, find_runs
 
 Scored = tuple[Run, Outcome | None]
 
@@ -32,10 +31,9 @@ def table(
     allow_mismatch: bool = False,
 ) -> list[Record]:
     """The rows of `table --json`, for runs and folders of runs. Scores are on their own stores."""
-    given = [runs] if isinstance(runs, str | os.PathLike) else runs
-    found = {run.folder.resolve(): run for address in given for run in _runs_at(address)}
+    found = find_runs([runs] if isinstance(runs, str | os.PathLike) else runs)
     target, scored = choose_device(device), {}
-    for run in found.values():
+    for run in found:
         outcome = None
         if run.card.get("finished"):
             outcome = apply_run(
@@ -43,15 +41,6 @@ def table(
             )
         scored[run.address] = run, outcome
     return compare(scored)
-
-
-def _runs_at(address: str | os.PathLike[str]) -> list[Run]:
-    path = Path(address).expanduser()
-    if not path.is_dir() or (path / CARD).is_file():
-        return [Run(address)]
-    if not (cards := sorted(path.rglob(CARD))):
-        raise HiergraphError(f"{address} holds no runs. Give the --out of `train` or `sweep`.")
-    return [Run(card.parent) for card in cards]
 
 
 def compare(runs: Mapping[str, Scored]) -> list[Record]:

@@ -136,6 +136,8 @@ def train(
         learner = Learner(config, store, request.card["data"], target, ranks, compile)
         if checkpoint := ranks.from_leader(leads and earlier and writer.checkpoint()):
             learner.restore(checkpoint)
+            if config.precision == "auto":  # it goes on as it began, where the device allows
+                learner.bfloat16 &= earlier["hardware"]["bfloat16"]
             say(f"Resuming {out} after epoch {len(learner.history)}.")
         elif request.parent:
             inherit_weights(request.parent, learner)

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 import torch
+from torch_geometric.nn import global_mean_pool
 
 from hiergraph.pipeline import HiergraphError
-from hiergraph.trainer import Run, TrainSettings, embed, evaluate, register_model, train
+from hiergraph.trainer import Run, TrainSettings, embed, evaluate, predict, register_model, train
 from tests.stock_models import Tempered
 from tests.support import train_until_second_epoch
 
@@ -28,6 +29,21 @@ def test_scores_come_from_forward(graph_store, tmp_path):
     (batch,) = Run(tmp_path).loader(graph_store, "val")
     expected = Run(tmp_path).model.embed(batch)
     np.testing.assert_allclose(embed(tmp_path, graph_store, "val")["embeddings"], expected)
+
+
+def test_a_model_may_go_back_to_the_pixels(graph_store, pictures, tmp_path):
+    @register_model("painter", presets={"fast": {"pixels": True, "lr": 0.05}})
+    class Painter(torch.nn.Linear):
+        def __init__(self, classes):
+            super().__init__(3, classes)
+
+        def forward(self, batch):
+            return super().forward(
+                global_mean_pool(batch.image / 32, batch.batch[batch.superpixels])
+            )
+
+    train(graph_store, tmp_path, TrainSettings("painter", batch_size=8))
+    assert predict(tmp_path, pictures / "red" / "002.png")[0]["label"] == "red"
 
 
 def test_wrong_logits_name_the_model(graph_store, tmp_path):

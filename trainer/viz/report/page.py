@@ -13,7 +13,7 @@ from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.store.layout import Record, Store
 from hiergraph.trainer.runs.cells import cells
 from hiergraph.trainer.runs.evaluation import apply_run
-from hiergraph.trainer.runs.run import Run
+from hiergraph.trainer.runs.run import Run, find_runs
 from hiergraph.trainer.runs.table import compare
 from hiergraph.trainer.viz.colours import palette_of
 from hiergraph.trainer.viz.report import results
@@ -43,14 +43,14 @@ def write_report(
     out = Path(out).expanduser()
     if out.suffix.lower() not in (".html", ".htm"):
         raise HiergraphError(f"--out must end in .html, not {out}.")
-    opened = [Run(run) for run in runs]
+    opened = find_runs(runs)
     distinct_names = len({run.name for run in opened}) == len(opened)
     groups: dict[str, tuple[Store, dict[str, Run]]] = {}
-    for given, run in zip(runs, opened, strict=True):
+    for run in opened:
         _check_size(run)
         data = Store(store) if store else _own_store(run)
         run.mismatch(data, allow_mismatch)  # before any run is scored
-        name = run.name if distinct_names else str(given)
+        name = run.name if distinct_names else run.address
         groups.setdefault(data.digest, (data, {}))[1][name] = run
     room = SAMPLE_BYTES / len(groups)
     sections = [_section(*group, device, allow_mismatch, room) for group in groups.values()]
