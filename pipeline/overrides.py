@@ -4,6 +4,7 @@ import ast
 import inspect
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from enum import Enum
 from typing import Any
 
 from hiergraph.pipeline.errors import HiergraphError
@@ -32,6 +33,27 @@ def typed(values: Mapping[str, Any], parameters: Mapping[str, inspect.Parameter]
     return {key: _convert(key, value, _type_of(parameters[key])) for key, value in values.items()}
 
 
+def restored(
+    values: Mapping[str, Any], parameters: Mapping[str, inspect.Parameter]
+) -> dict[str, Any]:
+    """Values that JSON has held, as the tuples, enums or paths that their parameters declare."""
+    found = dict(values)
+    for key in values.keys() & parameters.keys():
+        if (kind := _type_of(parameters[key])) not in (bool, int, float, str, Any):
+            with suppress(ValueError):  # a default need not be of its declared type
+                found[key] = _adapter(kind).validate_python(values[key])
+    return found
+
+
+def _adapter(kind: Any) -> Any:
+    from pydantic import ConfigDict, PydanticUserError, TypeAdapter
+
+    try:
+        return TypeAdapter(kind, config=ConfigDict(arbitrary_types_allowed=True))
+    except PydanticUserError:  # a dataclass takes no config
+        return TypeAdapter(kind)
+
+
 def _type_of(parameter: inspect.Parameter) -> Any:
     """Its annotation, or else its default's type. A default of 0 may stand for a float."""
     if parameter.annotation is not parameter.empty and not isinstance(parameter.annotation, str):
@@ -39,15 +61,14 @@ def _type_of(parameter: inspect.Parameter) -> Any:
     if type(parameter.default) is int and parameter.default == 0:
         return int | float
     kind = type(parameter.default)
-    return kind if kind in (bool, int, float, str, tuple, list) else Any
+    return kind if kind in (bool, int, float, str, tuple, list) or issubclass(kind, Enum) else Any
 
 
 def _convert(key: str, value: Any, kind: Any) -> Any:
-    from pydantic import ConfigDict, TypeAdapter
-
-    adapter = TypeAdapter(kind, config=ConfigDict(arbitrary_types_allowed=True))
+    adapter = _adapter(kind)
     literal = _literal(value) if isinstance(value, str) else value
-    for candidate in (literal, value, [literal]):
+    words = value.strip("()[]").split(",") if isinstance(value, str) else None
+    for candidate in (literal, value, [_literal(w.strip()) for w in words] if words else [value]):
         with suppress(ValueError):
             converted = adapter.validate_python(candidate)
             if not isinstance(candidate, bool) or isinstance(converted, bool):

@@ -29,6 +29,14 @@ def load(plugin: str) -> None:
         raise HiergraphError(f"Cannot import the plug-in {plugin}: {error}.") from error
 
 
+def source_of(module_name: str) -> str | None:
+    """What `load` takes to give another process this module. A script or notebook has none."""
+    spec = getattr(sys.modules.get(module_name), "__spec__", None)
+    if module_name == "__main__" or not (spec and spec.has_location):
+        return None
+    return module_name if spec.parent else spec.origin
+
+
 def _load_file(path: Path) -> None:
     """Under its own name where that is free, so that `import lab` gives the same module."""
     name = path.stem

@@ -2,11 +2,14 @@
 
 import inspect
 import pickle
+import sys
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
-from typing import Any, TypeVar
+from types import SimpleNamespace
+from typing import Any, TypeVar, get_type_hints
 
 from hiergraph.pipeline import plugins, user_code
 from hiergraph.pipeline.errors import HiergraphError
@@ -34,7 +37,15 @@ class Stage:
     def parameters(self) -> dict[str, inspect.Parameter]:
         """The target's named arguments."""
         found = inspect.signature(self.target).parameters
-        return {k: p for k, p in found.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+        named = {k: p for k, p in found.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+        home = sys.modules.get(user_code.home_of(self.target), sys)
+        for name, parameter in named.items():
+            if isinstance(parameter.annotation, str):  # `from __future__ import annotations`
+                with suppress(NameError, AttributeError, SyntaxError, TypeError):
+                    hint = SimpleNamespace(__annotations__={name: parameter.annotation})
+                    kind = get_type_hints(hint, vars(home))[name]
+                    named[name] = parameter.replace(annotation=kind)
+        return named
 
     @cached_property
     def code(self) -> str | None:
@@ -43,7 +54,12 @@ class Stage:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A plug-in travels as its code, so a Dask worker needs neither its file nor torch."""
-        return _unpack, (self.kind, self.name, user_code.pack(self.target), dict(self.details))
+        known = {"code": self.code}  # a copy's digest need not be the original's
+        return (
+            _unpack,
+            (self.kind, self.name, user_code.pack(self.target), dict(self.details)),
+            known,
+        )
 
 
 def _unpack(kind: str, name: str, target: bytes, details: Mapping[str, Any]) -> Stage:

@@ -1,24 +1,25 @@
 """What a plug-in's code consists of: to notice that it has changed, and to send it to workers."""
 
 import inspect
+import re
 import sys
 import sysconfig
+from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from hiergraph.pipeline.store.digests import digest_array, digest_json
 
 _LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
-_WHEREABOUTS = (
-    "__builtins__",
-    "__file__",
-    "__cached__",
-    "__path__",
-    "__module__",
-    "__firstlineno__",
+_INCIDENTAL = re.compile(
+    r"__(builtins|file|cached|path|module|firstlineno|doc|annotations|slotnames|warningregistry)__"
+    r"|_(orig|jinja)_(propagate|edge_updater)"
 )
+"""Members that say where code lies, or that appear as it runs."""
+_WRITTEN_BY_PYG = ("_propagate", "_edge_updater")
+"""The first instance of a MessagePassing class gives it methods, from modules with these ends."""
 _PLAIN = (bool, int, float, complex, str, bytes, range, slice, type(None))
 
 
@@ -75,10 +76,14 @@ def _walk(value: Any, home: str, seen: dict[int, Any]) -> Iterator[str | ModuleT
             value = getattr(value, "__wrapped__", None)
         elif module:
             yield module
+        if isinstance(value, type):
+            yield from filter(None, map(inspect.getmodule, filter(_is_pygs, vars(value).values())))
     elif isinstance(value, CodeType):
         yield value.co_code.hex()
     elif hasattr(value, "__array__"):
-        yield digest_array(value.__array__())
+        yield digest_array(
+            (value.detach().cpu() if hasattr(value, "detach") else value).__array__()
+        )
     for piece in _pieces(value):
         yield from _walk(piece, home, seen)
 
@@ -92,10 +97,15 @@ def _pieces(value: Any) -> list[Any]:
         case CodeType():
             return [value.co_names, value.co_consts]
         case type() | ModuleType():
-            members = {k: v for k, v in vars(value).items() if k not in _WHEREABOUTS}
+            members = {k: v for k, v in vars(value).items() if not _INCIDENTAL.fullmatch(k)}
+            members = {k: v for k, v in members.items() if not _is_pygs(v)}
             return [*getattr(value, "__bases__", ()), members]
         case partial():
             return [value.func, value.args, value.keywords]
+        case MethodType():
+            return [value.__func__, value.__self__]
+        case SimpleNamespace() | Namespace():
+            return [vars(value)]
         case property():
             return [value.fget]
         case dict():
@@ -103,10 +113,16 @@ def _pieces(value: Any) -> list[Any]:
         case list() | tuple():
             return list(value)
         case set() | frozenset():
-            return sorted(map(repr, value))
+            return sorted(re.sub(r" at 0x\w+", "", repr(member)) for member in value)
     if not _is_installed(sys.modules.get(type(value).__module__, sys)):
         return [type(value), getattr(value, "__dict__", None)]
     return [value.__wrapped__] if hasattr(value, "__wrapped__") else []  # as Numba's functions are
+
+
+def _is_pygs(member: Any) -> bool:
+    if not isinstance(member, FunctionType):
+        return False
+    return "." not in member.__qualname__ and home_of(member).endswith(_WRITTEN_BY_PYG)
 
 
 def _names_in(code: CodeType) -> list[str]:

@@ -1,6 +1,7 @@
 """Presets, options and `--set` to a run's one `Config`."""
 
 import inspect
+from collections.abc import Collection
 from typing import Any
 
 from hiergraph.pipeline.errors import HiergraphError
@@ -18,6 +19,7 @@ FROM_THE_DATA = ("features", "classes", "regions")
 """The constructor's arguments that are not settings."""
 FINE_TUNING_RATE = 1 / 3
 _CONFIG = inspect.signature(Config).parameters
+_UNTYPED = inspect.Parameter("value", inspect.Parameter.KEYWORD_ONLY)
 
 
 def make_config(given: Record, store: Store, parent: Config | None = None) -> Config:
@@ -25,6 +27,12 @@ def make_config(given: Record, store: Store, parent: Config | None = None) -> Co
     kind, task = KINDS[store.kind], task_of(store.manifest)
     stage = _choose_model(given, store, parent)
     known = _settings_of(stage, kind.foreign_keys)
+    if _takes_any_keyword(stage):  # only under `model.`, so that a slip is still caught
+        further = [key.removeprefix("model.") for key in given if key.startswith("model.")]
+        further += parent.arguments if parent else ()
+        known = {
+            argument_key(name): _UNTYPED for name in further if name not in FROM_THE_DATA
+        } | known
     chosen = typed(_under_known_keys(given, known, stage), known)
     check_choice("recipe", recipe := chosen.get("recipe", "fast"), kind.recipes)
 
@@ -41,10 +49,13 @@ def make_config(given: Record, store: Store, parent: Config | None = None) -> Co
 
     arguments = {k.removeprefix("model."): v for k, v in values.items() if k not in FIELDS}
     facts = {"features": len(columns), "classes": len(store.classes), **task.arguments}
-    arguments |= {name: value for name, value in facts.items() if name in stage.parameters}
+    arguments |= {name: value for name, value in facts.items() if name in _named_by(stage)}
     for name, parameter in stage.parameters.items():
         if name not in arguments and parameter.default is parameter.empty:
-            raise HiergraphError(f"The {stage} needs a value for {name}. Pass --set {name}=VALUE.")
+            raise HiergraphError(
+                f"The {stage} needs a value for {name}. Pass --set {name}=VALUE, or name it "
+                "`features` for the width of x, or `classes` for their number."
+            )
     config = Config(**{k: v for k, v in values.items() if k in FIELDS}, arguments=arguments)
     task.check_config(config, store)
     return config
@@ -68,6 +79,17 @@ def _choose_model(given: Record, store: Store, parent: Config | None) -> Stage:
     return stage
 
 
+def _takes_any_keyword(stage: Stage) -> bool:
+    return any(p.kind is p.VAR_KEYWORD for p in inspect.signature(stage.target).parameters.values())
+
+
+def _named_by(stage: Stage) -> Collection[str]:
+    """A subclass that leaves `classes` to `**kwargs` takes what its base class takes."""
+    bases = getattr(stage.target, "__mro__", ()) if _takes_any_keyword(stage) else ()
+    named = (inspect.signature(base.__init__).parameters for base in bases)
+    return {*stage.parameters, *next((names for names in named if "classes" in names), ())}
+
+
 def _settings_of(stage: Stage, foreign: tuple[str, ...]) -> dict[str, inspect.Parameter]:
     arguments = {k: p for k, p in stage.parameters.items() if k not in FROM_THE_DATA}
     fields = {key: _CONFIG[key] for key in FIELDS - set(foreign)}
@@ -81,6 +103,11 @@ def _under_known_keys(given: Record, known: dict[str, Any], stage: Stage) -> Rec
         if f"model.{key}" in known and key not in ("model", "recipe", "init"):
             raise HiergraphError(f"The {stage} has its own {key}. Set model.{key} or recipe.{key}.")
         bare = key if key in known else key.removeprefix("model.").removeprefix("recipe.")
+        if bare not in known and _takes_any_keyword(stage):
+            raise HiergraphError(
+                f"There is no setting {key!r}. The settings are: {', '.join(sorted(known))}. "
+                f"For the **kwargs of the {stage}, write model.{key}."
+            )
         if bare not in known and key in ("depth", "k", "adj", "points"):
             raise HiergraphError(f"--{key} does not apply to --model {stage.name}. Leave it out.")
         renamed[bare] = value

@@ -40,7 +40,7 @@ def _percent(mean: float | None, deviation: float | None = None) -> str:
 
 
 def _verdict(row: Record) -> str:
-    mismatch = "".join(f"; mismatched store: {words}" for words in row["mismatch"])
+    mismatch = "".join(f"; mismatch: {words}" for words in row["mismatch"])
     if row["margin"] is None:
         return "best on validation" * row["best"] + mismatch
     gap, p = f"{100 * row['margin']:+.2f}", row["p_value"]

@@ -12,17 +12,20 @@ from torch import nn
 from torch_geometric.data import Batch
 
 from hiergraph.pipeline.errors import HiergraphError, reading
+from hiergraph.pipeline.messages import say
 from hiergraph.pipeline.portable import quoted
 from hiergraph.pipeline.store.layout import Record, Store
 from hiergraph.trainer.data.batches import Batcher
 from hiergraph.trainer.data.loader import ShardLoader, StoreLike, open_store
 from hiergraph.trainer.data.options import Scale, make_batcher, scale_of
 from hiergraph.trainer.data.preparation import build_differences, check_prepared
+from hiergraph.trainer.data.registry import ADJACENCIES
 from hiergraph.trainer.engine.config import Config
 from hiergraph.trainer.engine.kinds import KINDS
 from hiergraph.trainer.engine.learner import make_loader
 from hiergraph.trainer.engine.tasks import task_of
 from hiergraph.trainer.engine.weights import build_model
+from hiergraph.trainer.nn.registry import MODELS
 from hiergraph.trainer.runs.folder import CARD, WEIGHTS, RunFolder
 from hiergraph.trainer.runs.overlap import Seen, samples_digest, trains_on_the_same
 
@@ -59,6 +62,8 @@ class Run:
 
         It refuses a batch that says it was prepared in another way than the run's.
         """
+        for change in self._edited_stages():
+            say(f"Warning: {change}, so its answers may not be the run's.")
         weights, model = self.files.weights(self.card), build_model(self.config)
         with reading(self.folder / WEIGHTS):
             model.load_state_dict(weights)
@@ -113,6 +118,11 @@ class Run:
                 f"{store} has classes that {self.name} does not know: {', '.join(unknown[:10])}. "
                 "Use a store of the data that it was trained on."
             )
+        if (edited := self._edited_stages()) and not allowed:
+            raise HiergraphError(
+                f"The scores might not be the run's: {'; '.join(edited)}. Put the code back, "
+                "train again with --overwrite, or pass --allow-mismatch."
+            )
         found = build_differences(self.data, store.manifest)
         if self._is_rebuilt(store):
             found.append("it has been rebuilt from other data since the run trained on it")
@@ -122,7 +132,16 @@ class Run:
                 f"with `hiergraph {self.kind.command} SOURCE --out NEW.zarr --like "
                 f"{quoted(self.address)}`, or pass --allow-mismatch."
             )
-        return found
+        return found + edited
+
+    def _edited_stages(self) -> list[str]:
+        config, then = self.config, self.card.get("code", {})
+        stages = [MODELS[config.model], *([ADJACENCIES[config.adj]] if config.adj else [])]
+        return [
+            f"the code of the {stage} has changed since {self.name} was trained"
+            for stage in stages
+            if then.get(f"the code of the {stage}", stage.code) != stage.code
+        ]
 
     def _is_rebuilt(self, store: Store) -> bool:
         then = self.card["store"]

@@ -1,6 +1,7 @@
 """Sharing the cores or the GPUs among runs. A small run keeps one core busier than it keeps two."""
 
 import os
+import pickle
 from collections.abc import Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import redirect_stderr
@@ -11,9 +12,11 @@ import psutil
 import torch
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
+from hiergraph.pipeline import plugins
 from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.registry import Stage
 from hiergraph.pipeline.settings import check_range
+from hiergraph.pipeline.user_code import home_of
 from hiergraph.trainer.data.registry import ADJACENCIES
 from hiergraph.trainer.engine.devices import choose_device
 from hiergraph.trainer.engine.settings import TrainSettings
@@ -44,7 +47,7 @@ def train_side_by_side(
                 if seat not in pools:
                     pools[seat] = ProcessPoolExecutor(1, env={"OMP_NUM_THREADS": threads})
                 request = runs[path := waiting.pop(0)]
-                work = (path, str(request.store), request.given, request.plugins)
+                work = (path, str(request.store), request.given, [*map(_sent, request.plugins)])
                 future = pools[seat].submit(_train_quietly, *work, device=seats[seat], **options)
                 running[future] = seat, path
             ended = {}
@@ -79,10 +82,24 @@ def _train_quietly(*work: Any, **options: Any) -> str | None:
         return _train(*work, **options)
 
 
-def _train(path: Path, store: Any, given: Any, plugins: list[Stage], **options: Any) -> str | None:
-    for stage in plugins:
-        (MODELS if stage.kind == MODELS.kind else ADJACENCIES).add(stage)
+def _sent(stage: Stage) -> tuple[Any, ...]:
+    source = plugins.source_of(home_of(stage.target))
+    return stage.kind, stage.name, stage.code, source, pickle.dumps(stage)
+
+
+def _receive(kind: str, name: str, code: str, source: str | None, pickled: bytes) -> None:
+    """From its own module where that gives the same code: PyG reads a layer's source."""
+    registry = MODELS if kind == MODELS.kind else ADJACENCIES
+    if source:
+        plugins.load(source)
+    if name not in registry or registry[name].code != code:
+        registry.add(pickle.loads(pickled))
+
+
+def _train(path: Path, store: Any, given: Any, stages: list[Any], **options: Any) -> str | None:
     try:
+        for stage in stages:
+            _receive(*stage)
         train(store, path, TrainSettings(set=given), **options)
     except Exception as error:  # a user's model may raise anything
         return str(error) if isinstance(error, HiergraphError) else repr(error)

@@ -115,7 +115,9 @@ def _settings(run: Run, store_names: dict[str, str]) -> Record:
         if key not in ("seed", *FROM_THE_DATA)
     }
     built["folds"] = str(built.pop("fold", None) or "").partition("/")[2] or None
-    settings |= {f"store.{key}" if key in settings else key: value for key, value in built.items()}
+    settings |= {
+        f"store.{key}" if key in {*settings, "seed"} else key: v for key, v in built.items()
+    }
     samples, address = (
         card["store"].get("samples", card["store"]["digest"]),
         card["store"]["address"],

@@ -1,9 +1,13 @@
+from copy import deepcopy
+from enum import Enum
+
 import numpy as np
 import pytest
 import torch
-from torch_geometric.nn import global_mean_pool
+from torch_geometric.nn import MessagePassing, global_mean_pool
 
 from hiergraph.pipeline import HiergraphError
+from hiergraph.pipeline.user_code import code_digest
 from hiergraph.trainer import Run, TrainSettings, embed, evaluate, predict, register_model, train
 from tests.stock_models import Tempered
 from tests.support import train_until_second_epoch
@@ -67,3 +71,42 @@ def test_a_run_does_not_resume_with_changed_code(graph_store, tmp_path):
     register(1)
     train(graph_store, tmp_path, settings)
     assert len(Run(tmp_path).history()) == 2
+
+    register(-1)
+    with pytest.raises(HiergraphError, match=r"'changing' has changed.*--allow-mismatch"):
+        evaluate(tmp_path, graph_store)
+    assert "'changing' has" in evaluate(tmp_path, graph_store, allow_mismatch=True)["mismatch"][0]
+
+
+class Pooling(Enum):
+    MEAN, MAX = "mean", "max"
+
+
+def test_a_constructor_gets_its_declared_types_and_its_kwargs(graph_store, tmp_path):
+    class Base(torch.nn.Linear):
+        def __init__(self, features, classes, bias=True):
+            super().__init__(features, classes, bias)
+
+        def forward(self, batch):
+            return super().forward(global_mean_pool(batch.x, batch.batch))
+
+    @register_model("derived")
+    class Derived(Base):
+        def __init__(self, how=Pooling.MEAN, acts: "tuple[str, ...]" = (), p: "float" = 1, **rest):
+            super().__init__(**rest)
+            self.given = how, acts, p
+
+    given = {"how": "max", "acts": "relu,gelu", "p": "0.5", "model.bias": "false"}
+    train(graph_store, tmp_path, TrainSettings("derived", epochs=1, set=given))
+    assert Run(tmp_path).model.given == (Pooling.MAX, ("relu", "gelu"), 0.5)
+    assert Run(tmp_path).model.bias is None
+
+
+def test_a_digest_outlasts_pygs_rewriting_of_a_layer():
+    class Layer(MessagePassing):
+        def forward(self, x, edge_index):
+            return self.propagate(edge_index, x=x)
+
+    before = code_digest(Layer)
+    deepcopy(Layer())
+    assert code_digest(Layer) == before
