@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +13,14 @@ from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.settings import SPLITS
 from hiergraph.pipeline.sources.samples import TRAIN, Samples, make_table, printable, some_of
 from hiergraph.pipeline.sources.tree import Folder, Route, groups_within, is_stray, say_ignored
-from hiergraph.pipeline.sources.words import is_plain, split_folders, split_named
+from hiergraph.pipeline.sources.words import (
+    BATCH_WORDS,
+    GROUP_WORDS,
+    is_plain,
+    split_folders,
+    split_named,
+    words,
+)
 
 LAYOUTS = "<class>/*, <train|val|test>/<class>/* or <class>/<train|val|test>/*"
 # Vehicles have a class `train`, and forms have `valid` beside `invalid`.
@@ -44,7 +52,8 @@ def open_folder(root: Path, found: list[Route], source: object) -> Samples:
     places = {}
     for split in {split for split, _, _ in class_folders}:
         members = [member for member in class_folders if member.split == split]
-        groups = groups_within([member.folder for member in members])
+        # A small test split may have one patient in each class, where train has several.
+        groups = groups_within([m.folder for m in class_folders if m.split in (split, TRAIN)])
         for _, name, folder in members:
             places.update({f.route: (split, labels[name], groups[f.route]) for f in folder.walk()})
     say_ignored([route for route in found if route[:-1] not in places], "outside the class folders")
@@ -83,6 +92,7 @@ def _class_folders(top: Folder) -> Iterator[_ClassFolder]:
     for folder in (below for outer in folders for below in outer.walk()):
         if len(set((deep := split_folders(folder.children)).values())) > 1:
             raise _UnclearError(f"{folder} holds {some_of(list(deep))}, which look like splits")
+    _check_not_batches(folders)
     return (_ClassFolder(TRAIN, folder.name, folder) for folder in folders)
 
 
@@ -95,6 +105,7 @@ def _classes_within_splits(
         folder = _inside_plain(top.children[name])
         if folder.loose > 1 and not is_stray(folder.loose, folder.total):
             raise _UnclearError(f"{folder} holds {folder.loose:,} files outside any class folder")
+        _check_not_batches(list(folder.children.values()))
         names.update(map(str.casefold, folder.children))
         yield from (_ClassFolder(split, *child) for child in folder.children.items())
     for other in others:
@@ -140,6 +151,17 @@ def _is_class_like(folder: Folder, others: list[Folder]) -> bool:
     return all(
         not other.is_flat and other.children.keys().isdisjoint(folder.children) for other in others
     )
+
+
+def _check_not_batches(folders: list[Folder]) -> None:
+    """In `fold1/cat` and `fold2/cat`, or `patient1/cat`, the classes seem to lie one level down."""
+    named = [f for f in folders if not (BATCH_WORDS | GROUP_WORDS).isdisjoint(words(f.name)[:1])]
+    counts = Counter(name for folder in named for name in folder.children)
+    shared = [name for name, count in counts.items() if count > 1]
+    # Subjects may be the classes, each with subfolders that are numbered alike.
+    are_numbered = all(re.search(r"\D\d|\d\d", name) for name in shared)
+    if len(named) >= len(folders) - 1 and len(shared) > 1 and not are_numbered:
+        raise _UnclearError(f"the classes could be {_listed(named)}, or {some_of(shared)}")
 
 
 def _check_one_each(parent: Folder, splits: dict[str, int]) -> None:

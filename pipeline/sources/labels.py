@@ -5,7 +5,7 @@ import io
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,10 +16,15 @@ from hiergraph.pipeline.messages import say
 from hiergraph.pipeline.sources.options import SourceOptions
 from hiergraph.pipeline.sources.samples import TRAIN, Samples, make_table, printable, some_of
 from hiergraph.pipeline.sources.tree import Folder, Route, groups_within, say_ignored
-from hiergraph.pipeline.sources.words import split_folders, split_named
+from hiergraph.pipeline.sources.words import GROUP_WORDS, split_folders, split_named
 
 _COLUMNS = ("file", "label", "split", "group")
 _CONTROL = re.compile(r"[\x00-\x1f]")
+_GROUP_COLUMN = re.compile(f"({'|'.join(sorted(GROUP_WORDS))})[-_ ]?(id|no|number)?")
+_GROUP_FOLDER = re.compile(_GROUP_COLUMN.pattern + r"[-_ ]?\d", re.IGNORECASE)
+# What R, pandas, databases and spreadsheets write for a value that is missing.
+_MISSING = re.compile(r"NA|<NA>|#?N/A|NaN|nan|NULL|#(REF|VALUE|DIV/0|NUM)!|#NAME\?")
+_MARKUP = re.compile(r"</?[a-z]+>|&nbsp;|^\*\*(?=\w)|(?<=\w)\*\*$")
 _HEADER_WITHIN = 50
 _MOST_LISTED = 20
 
@@ -35,7 +40,7 @@ class _Row(NamedTuple):
 def open_labelled(root: Path, found: list[Route], options: SourceOptions) -> Samples:
     path = Path(options.labels or "").expanduser()
     top = Folder.of(found).inside_wrappers()
-    rows, skipped = _match_rows(path, _Finder(root, found, top, path), options.skip_bad)
+    rows, skipped = _match_rows(path, _Finder(root, found, top, path), options)
     say_ignored([route for route in found if route not in rows], f"with no row in {path}")
     routes = [route for route in found if route in rows]
     labels = [rows[route].label for route in routes]
@@ -54,7 +59,7 @@ def open_labelled(root: Path, found: list[Route], options: SourceOptions) -> Sam
             _check_groups(path, groups, splits)
     else:
         within = groups_within([f for f in top.walk() if f.name in number])
-        groups = [within.get(route[:-1], "") for route in routes]
+        groups = [within.get(route[:-1]) or _origin(route, number) for route in routes]
     if TRAIN not in splits:
         raise HiergraphError(f"{path} has no rows of training samples.")
 
@@ -70,7 +75,7 @@ def open_labelled(root: Path, found: list[Route], options: SourceOptions) -> Sam
     )
 
 
-def _read_rows(path: Path) -> Iterator[_Row]:
+def _read_rows(path: Path, groups: bool) -> Iterator[_Row]:
     with reading(path):
         try:
             lines = io.StringIO(path.read_text(encoding="utf-8-sig")).readlines()
@@ -78,13 +83,37 @@ def _read_rows(path: Path) -> Iterator[_Row]:
             raise ValueError(f"it is not UTF-8 ({error}). Save it as CSV UTF-8") from None
         start, delimiter, header = _find_header(lines)
         reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
+        named_rows = []
         for record in reader:
             line, cells = start + 1 + reader.line_num, [_tidy(cell) for cell in record]
             if any(cells[len(header) :]):
                 raise ValueError(f"line {line} has more cells than the header has columns")
             if any(cells) and [cell.casefold() for cell in cells] != header:
-                named = dict(zip(header, cells, strict=False))
-                yield _Row(line, *(named.get(column, "") for column in _COLUMNS))
+                named_rows.append((line, dict(zip(header, cells, strict=False))))
+        columns = dict(zip(_COLUMNS, _COLUMNS, strict=True))
+        for column, others in _stand_ins(
+            header, [named for _, named in named_rows], groups
+        ).items():
+            if len(others) > 1:
+                raise ValueError(f"{some_of(others)} could each be the {column}. Call one {column}")
+            if others:
+                columns[column] = others[0]
+                say(f"Taking the column {others[0]!r} of {path} as {column}.")
+    for line, named in named_rows:
+        yield _Row(line, *(named.get(name, "") for name in columns.values()))
+
+
+def _stand_ins(header: list[str], rows: list[dict[str, str]], groups: bool) -> dict[str, list[str]]:
+    """Columns that give splits or groups under another name. To pass over them would leak."""
+    others = [name for name in header if name and name not in _COLUMNS]
+
+    def holds_splits(name: str) -> bool:
+        splits = {split_named(value) for value in {row.get(name, "") for row in rows} if value}
+        return None not in splits and TRAIN in splits and len(splits) > 1
+
+    splits = [name for name in others if "split" not in header and holds_splits(name)]
+    origins = [n for n in others if "group" not in header and _GROUP_COLUMN.fullmatch(n)]
+    return {"split": splits, "group": origins if groups else []}
 
 
 def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
@@ -136,22 +165,24 @@ class _Finder:
 
 
 def _match_rows(
-    path: Path, find: _Finder, skip_bad: bool
+    path: Path, find: _Finder, options: SourceOptions
 ) -> tuple[dict[Route, _Row], dict[str, str]]:
     """Each file's row, and the rows that --skip-bad passes over."""
     rows: dict[Route, _Row] = {}
     skipped, repeats, problems = {}, [], []
-    for row in _read_rows(path):
+    for row in _read_rows(path, options.groups):
         routes, problem = find(row.file), None
         if not (row.file and row.label):
             problem = f"{row.file} has no label" if row.file else "it names no file"
+        elif _MISSING.fullmatch(row.label):
+            problem = f"{row.label} marks a missing label. If it is a class, spell it out"
         elif _CONTROL.search(row.label + row.group):
             problem = f"its label {row.label!r} or its group has a control character in it"
         elif row.split and split_named(row.split) is None:
             problem = f"the split {row.split!r} is not train, val or test"
         elif len(routes) > 1:
             problem = f"{row.file} could be {some_of(sorted('/'.join(r) for r in routes[:5]))}"
-        elif not routes and skip_bad:
+        elif not routes and options.skip_bad:
             skipped[row.file] = f"line {row.line} of {printable(path.name)} names no such file"
         elif not routes:
             problem = f"{row.file} is not among the source's samples"
@@ -181,7 +212,8 @@ def _check_spellings(path: Path, column: str, values: list[str]) -> None:
     """`Cat` and `cat`, or `1` and `1.0`, are more likely one slip than two things."""
     seen: dict[str, str] = {}
     for value in sorted(set(values)):
-        plain = " ".join(value.casefold().split()).removesuffix(".0")
+        bare = _MARKUP.sub("", unicodedata.normalize("NFKC", value))
+        plain = " ".join(bare.casefold().split()).removesuffix(".0").removesuffix(".")
         is_letter = len(value) == 1 and value.isalpha()  # handwriting has a class for each case
         if not is_letter and (first := seen.setdefault(plain, value)) != value:
             raise HiergraphError(
@@ -200,6 +232,12 @@ def _check_groups(path: Path, groups: list[str], splits: list[int]) -> None:
             f"In {path}, the groups {some_of(sorted(torn - {''}))} are each in several splits. "
             "Put each in one, draw the splits afresh with --split stratified, or pass --no-groups."
         )
+
+
+def _origin(route: Route, classes: Container[str]) -> str:
+    """The folder above a file that is named like `patient_07`, unless it is a class."""
+    named = (name for name in route[:-1] if _GROUP_FOLDER.match(name) and name not in classes)
+    return next(named, "")
 
 
 def _splits_of_folders(routes: list[Route]) -> list[int]:

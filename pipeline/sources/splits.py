@@ -14,7 +14,7 @@ from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.settings import SPLITS
 from hiergraph.pipeline.sources import copies
 from hiergraph.pipeline.sources.classes import classes_lacking
-from hiergraph.pipeline.sources.samples import LEFT_OUT, TEST, TRAIN, VAL, Samples
+from hiergraph.pipeline.sources.samples import LEFT_OUT, TEST, TRAIN, VAL, Samples, some_of
 
 MISSING_PERCENT = {TEST: 15, VAL: 10}
 
@@ -38,8 +38,11 @@ def deal(samples: Samples, same: copies.SameContent | None = None) -> Samples:
         units = copies.join(np.where(splits == TRAIN, firsts, alone), groups)
     given = [split for split in (TEST, VAL) if split in splits]
     notes[:0] = [f"The {SPLITS[split]} split is the source's own." for split in given]
-    if given and (torn := len(np.unique(groups[np.less(*copies.span(groups, splits))]))):
-        notes.append(f"{torn:,} subfolder names are in more than one of the source's own splits.")
+    if given and (torn := _groups_named(samples, np.less(*copies.span(groups, splits)))):
+        notes.append(
+            f"The subfolders {torn} are in more than one of the source's own splits. If each is "
+            "one patient or video, scores will be too high: --split stratified draws them afresh."
+        )
     if len(given) == 2 and not (samples.options.fold or samples.options.shares):
         return replace(samples, table=table, notes=tuple(notes))
 
@@ -53,10 +56,16 @@ def deal(samples: Samples, same: copies.SameContent | None = None) -> Samples:
         notes.append(f"{count:,} samples are copies of others, and share their split.")
     objection = _too_few(splits, units[pool], has_groups) if has_groups or count else None
     if objection and has_groups:
-        raise HiergraphError(objection)
+        seen = f"The classes are {some_of(samples.classes)}, and the groups "
+        raise HiergraphError(f"{objection} {seen}{_groups_named(samples, pool)}.")
     if has_groups or count or samples.options.fold:
         _check_training(samples, splits, "once the other splits have been drawn")
     return replace(samples, table=table, notes=tuple(notes), objection=objection)
+
+
+def _groups_named(samples: Samples, chosen: np.ndarray) -> str:
+    files = samples.table["file"][chosen].tolist()
+    return some_of(sorted({samples.file_groups[file] for file in files} - {""}))
 
 
 def _leave_out_copies(splits: np.ndarray, firsts: np.ndarray) -> Iterator[str]:

@@ -13,11 +13,16 @@ from hiergraph.pipeline.sources.words import SPLIT_WORDS, is_plain, split_folder
 from hiergraph.pipeline.store.layout import BUILD
 
 Route = tuple[str, ...]
+# File servers and desktops keep thumbnails, snapshots and deleted files in these.
+_SYSTEM_FOLDERS = frozenset(
+    {"__MACOSX", "@eaDir", "@Recycle", "#recycle", "#snapshot", "$RECYCLE.BIN", "lost+found"}
+    | {"System Volume Information"}
+)
 
 
 def is_hidden(name: str) -> bool:
     """A store's own temporary files are hidden too, since it may lie inside its source."""
-    return name.startswith(".") or name in ("__MACOSX", BUILD)
+    return name.startswith(".") or name == BUILD or name in _SYSTEM_FOLDERS
 
 
 def find_files(

@@ -21,6 +21,11 @@ from tests.pipeline.sources.trees import split_of, splits_by, under, write_tree
         ("seg_train/seg_train", "seg_test/seg_test"),
         ("training_set/training_set", "test_set"),
         ("train/images", "test/images"),
+        ("Train", "Evaluation"),
+        ("pets_train", "pets_eval"),
+        ("trainval", "test"),
+        ("TRAINING_SET", "held-out"),
+        ("trn", "tst"),
     ],
 )
 def test_splits_are_found_under_their_ordinary_names(tmp_path, opened, pattern, train, test):
@@ -63,6 +68,18 @@ def test_one_stray_file_changes_nothing(tmp_path, opened, layout):
         shutil.rmtree(stray.parent) if is_new else stray.unlink()
 
 
+def test_eval_is_validation_beside_a_test_split(tmp_path, opened):
+    samples = opened(write_tree(tmp_path / "set", under("train/{}", "eval/{}", "test/{}")))
+    found = splits_by(samples, lambda name: name.split("/")[0])
+    assert found == {"train": {"train"}, "eval": {"val"}, "test": {"test"}}
+
+
+def test_a_patient_in_two_given_splits_is_named(tmp_path, opened):
+    folders = under(*(f"train/{{}}/p{n}" for n in range(4)), "test/{}/p2", each=2)
+    notes = opened(write_tree(tmp_path / "set", folders)).notes
+    assert any("subfolders p2 are in more than one" in note for note in notes)
+
+
 def test_what_is_ignored_is_named(tmp_path, opened, capsys):
     folders = under("seg_train/seg_train/{}", "seg_test/{}") | {"seg_pred/seg_pred": 7}
     assert len(opened(write_tree(tmp_path / "set", folders))) == 40
@@ -88,6 +105,9 @@ def test_a_class_may_sound_like_a_split(tmp_path, opened, name, inner):
         (under("{}/a/train", "{}/a/test", "{}/b"), "cat/a holds test, train"),
         (under("v1/train/{}", "v1/test/{}", "v2/train/{}", "v2/test/{}"), "v1, v2, or cat, dog"),
         (under("train/{}") | {"test/cta": 2}, "no training samples of the classes cta"),
+        (under("fold1/{}", "fold2/{}"), "could be fold1, fold2, or cat, dog"),
+        (under("train/patient1/{}", "train/patient2/{}"), "train/patient2, or cat, dog"),
+        (under("oslo/{}", "rome/{}"), "classes are oslo, rome, and the groups cat, dog"),
         (under("val/{}", "test/{}"), "no train folder"),
         ({"cat": 9}, "only one class, cat"),
         ({"train/cat": 9, "test/cat": 3}, "only one class, cat"),
@@ -104,6 +124,7 @@ def test_classes_are_matched_by_name(tmp_path, opened, packed):
     files = ["train/café/a.PNG", "train/犬/b.jpg", "train/犬/c.ppm", "valid/犬/d.bmp"]
     files += [f"Test/{unicodedata.normalize('NFD', 'CAFÉ')}/e.tif"]
     files += ["train/犬/._b.jpg", "__MACOSX/train/犬/b.jpg", "train/.cache/f.png"]
+    files += ["train/犬/@eaDir/b.jpg/thumb.jpg", "train/#recycle/g.png"]
     root = write_tree(tmp_path / "pets", dict.fromkeys(files))
     samples = opened(shutil.make_archive(root, "zip", tmp_path, "pets") if packed else root)
     assert samples.classes == ["café", "犬"]

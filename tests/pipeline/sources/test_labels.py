@@ -40,6 +40,7 @@ def test_labels_and_groups_come_from_the_table(labelled):
         CLEAN.replace("scans/", "set/scans/"),
         CLEAN.replace("scans/", "").replace(".png", ""),
         CLEAN + CLEAN,
+        CLEAN.replace("group", "Patient ID"),
     ],
 )
 def test_as_spreadsheets_save_it(labelled, text):
@@ -55,6 +56,10 @@ def test_as_spreadsheets_save_it(labelled, text):
         (CLEAN.replace('"café",p0', ",p0"), "line 3: scans/1.png has no label"),
         (CLEAN.replace('"café",p0', "Café,p0"), "labels 'Café' and 'café'"),
         (CLEAN.replace("café", "café\nmore", 1), "line 4: its label .* control character"),
+        (CLEAN.replace('"café",p0', "#N/A,p0"), "line 3: #N/A marks a missing label"),
+        (CLEAN.replace("café", "café.", 1), "labels 'café' and 'café.'"),
+        (CLEAN.replace("café", "\uff43afé", 1), "labels 'café' and '\uff43afé'"),
+        (CLEAN.replace("café", "<b>café</b>", 1), "labels '<b>café</b>' and 'café'"),
         (CLEAN.replace(",p0", ",P0", 1), "groups 'P0' and 'p0'"),
         (CLEAN.replace('"', ""), "line 2 has more cells"),
         (CLEAN.replace("group", "split"), "line 2: the split 'p0'"),
@@ -99,3 +104,17 @@ def test_split_folders_hold_where_the_table_has_no_splits(tmp_path, opened):
     (tmp_path / "t.csv").write_text("file,label\n0.png,a\n")
     with pytest.raises(HiergraphError, match=r"0.png could be test/0.png, train/0.png"):
         opened(root, labels=tmp_path / "t.csv")
+
+
+def test_splits_are_found_in_a_column_of_another_name(labelled):
+    rows = (f"{n}.png,{n % 2},{'test' if n < 9 else 'train'}\n" for n in range(24))
+    splits = split_of(labelled("file,label,subset\n" + "".join(rows)))
+    assert {name for name in splits if splits[name] == "test"} == {file for file, *_ in ROWS[:9]}
+
+
+def test_a_patients_folder_is_a_group_without_class_folders(tmp_path, opened):
+    root = write_tree(tmp_path / "set", {f"Patient_{n}/slices": 4 for n in range(10)})
+    rows = (f"Patient_{n}/slices/{k}.png,{n % 2}\n" for n in range(10) for k in range(4))
+    (root / "table.csv").write_text("file,label\n" + "".join(rows))
+    by_patient = splits_by(opened(root, labels=root / "table.csv"), lambda name: name[:9])
+    assert [len(splits) for splits in by_patient.values()] == [1] * 10
