@@ -95,7 +95,8 @@ def gather(task: Task, classes: list[str], batches: Iterable[Arrays], **known: A
     for batch in batches:
         for name, values in batch.items():
             pieces[name].append(values)
-    return Outcome(task, classes, **known, **{k: np.concatenate(v) for k, v in pieces.items()})
+    known |= {name: np.concatenate(values) for name, values in pieces.items()}
+    return Outcome(task, classes, **known)
 
 
 def _logits_and_embeddings(model: Any, batch: Batch) -> tuple[Tensor, Tensor]:

@@ -10,7 +10,7 @@ def score_confusion(confusion: np.ndarray, classes: list[str]) -> Record:
     from sklearn import metrics
 
     cells = confusion.nonzero()
-    each = {"labels": range(len(classes)), "sample_weight": confusion[cells]}
+    each: Record = {"labels": range(len(classes)), "sample_weight": confusion[cells]}
     each |= {"average": None, "zero_division": 0}
     precision, recall, f1, actual = metrics.precision_recall_fscore_support(*cells, **each)
     iou = metrics.jaccard_score(*cells, **each)

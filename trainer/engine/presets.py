@@ -18,6 +18,8 @@ from hiergraph.trainer.nn.registry import MODELS
 FROM_THE_DATA = ("features", "classes", "regions")
 """The constructor's arguments that are not settings."""
 FINE_TUNING_RATE = 1 / 3
+LEAST_BATCHES, SMALLEST_BATCH = 20, 8
+"""A few epochs of full batches would give a small set too few steps."""
 _CONFIG = inspect.signature(Config).parameters
 _UNTYPED = inspect.Parameter("value", inspect.Parameter.KEYWORD_ONLY)
 
@@ -39,6 +41,10 @@ def make_config(given: Record, store: Store, parent: Config | None = None) -> Co
     presets = stage.details["presets"]
     preset = _constructor_defaults(stage) | kind.recipes[recipe] | presets.get(recipe, {})
     preset |= task.preset | presets.get(task.name, {})
+    if recipe == "fast" and store.kind == "graphs":
+        # All splits count, so that the folds of one set agree.
+        small = max(sum(store.splits.values()) // LEAST_BATCHES, SMALLEST_BATCH)
+        preset["batch_size"] = min(preset.get("batch_size", Config.batch_size), small)
     if parent:
         preset |= _inherited(parent) | {"lr": preset["lr"] * FINE_TUNING_RATE}
     values = kind.defaults(preset, chosen, store.manifest) | chosen | {"model": stage.name}
@@ -56,7 +62,8 @@ def make_config(given: Record, store: Store, parent: Config | None = None) -> Co
                 f"The {stage} needs a value for {name}. Pass --set {name}=VALUE, or name it "
                 "`features` for the width of x, or `classes` for their number."
             )
-    config = Config(**{k: v for k, v in values.items() if k in FIELDS}, arguments=arguments)
+    fields: Record = {key: value for key, value in values.items() if key in FIELDS}
+    config = Config(**fields, arguments=arguments)
     task.check_config(config, store)
     return config
 
@@ -68,6 +75,10 @@ def usual_adjacency(model: str) -> str:
 
 def _choose_model(given: Record, store: Store, parent: Config | None) -> Stage:
     name = given.get("model") or (parent.model if parent else KINDS[store.kind].default_model)
+    if parent and (takes := MODELS[parent.model].details["takes"]) != store.kind:
+        raise HiergraphError(
+            f"--init {given['init']} takes {takes}, but {store} holds {store.kind}."
+        )
     if parent and name != parent.model:
         raise HiergraphError(f"--init {given['init']} is a {parent.model}. Leave out --model.")
     if (stage := MODELS[name]).details["takes"] != store.kind:

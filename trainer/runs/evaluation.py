@@ -38,7 +38,7 @@ def evaluate(
 
     `predictions` is a CSV file to write, with a row for each sample.
     """
-    path = predictions and _output_file(predictions, ".csv", "predictions")
+    path = _output_file(predictions, ".csv", "predictions") if predictions else None
     outcome = apply_run(Run(run), open_store(store), split, device, 0, allow_mismatch)
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -60,7 +60,7 @@ def embed(
 
     `labels` number the store's own classes, which the run need not know.
     """
-    path = out and _output_file(out, ".npz", "out")
+    path = _output_file(out, ".npz", "out") if out else None
     opened, store = Run(run), open_store(store)
     mismatch = opened.mismatch(store, allow_mismatch, any_classes=True)
     loader = opened.unchecked_loader(store, split, store.classes)

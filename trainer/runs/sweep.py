@@ -64,10 +64,14 @@ def train_all(
     """`runs` holds each folder's name and settings."""
     root, open_store = RunFolder(out).path, cache(Store)
     todo: dict[Path, Request] = {}
+    first_names: dict[str, str] = {}
     for name, given in runs.items():
         given, folder = dict(given), RunFolder(root / name)
         try:
             request = Request.of(given, open_store(str(given.pop("store", store))))
+            same = digest_json([request.card["config"], request.store.digest])
+            if (first := first_names.setdefault(same, name)) != name:
+                raise HiergraphError(f"it is the same run as {first}. Keep one of the values.")
             if not (request.earlier_card(folder, overwrite) or {}).get("finished"):
                 request.rehearse()
                 todo[folder.path] = request
@@ -75,7 +79,8 @@ def train_all(
             raise HiergraphError(f"Nothing was trained, because of {name}: {error}") from error
 
     say(f"{len(runs) - len(todo)} of {len(runs)} runs are finished.")
-    failures, left = {}, dict(todo)
+    failures: dict[str, str] = {}
+    left = dict(todo)
     with progress_bar("sweep", sum(r.config.epochs for r in todo.values()), "epochs") as bar:
         total = bar.total
         for ended in train_side_by_side(todo, jobs, device, overwrite=overwrite, **options):

@@ -46,7 +46,7 @@ class Request:
     @classmethod
     def of(cls, given: Record, store: Store, ranks: int = 1) -> "Request":
         parent = Run(given["init"]) if given.get("init") else None
-        config = make_config(given, store, parent and parent.config)
+        config = make_config(given, store, parent.config if parent else None)
         store.check_trainable()
         data = {key: value for key, value in store.manifest.items() if key not in _NOT_FOR_RUNS}
         stages = [MODELS[config.model], *([ADJACENCIES[config.adj]] if config.adj else [])]
@@ -73,12 +73,14 @@ class Request:
 
     def earlier_card(self, folder: RunFolder, overwrite: bool) -> Record | None:
         """The card of this same run, if the folder holds it. Another run there is an error."""
+        if self.parent and self.parent.folder.resolve() == folder.path.resolve():
+            raise HiergraphError(f"{folder.path} is the run of --init. Choose another --out.")
         if overwrite or not folder.holds_a_run():
             return None
         card = folder.card()
         # Only what a user chose, then or now: an upgrade may have changed the defaults.
         chosen = {
-            *card.get("given", card.get("settings", ())),
+            *(card["given"] if "given" in card else card.get("settings", ())),
             *self.card["given"],
             "model",
             "recipe",
@@ -142,7 +144,7 @@ def train(
         elif request.parent:
             inherit_weights(request.parent, learner)
         if leads:
-            seen = record_seen(store, request.parent and request.parent.seen())
+            seen = record_seen(store, request.parent.seen() if request.parent else None)
             writer.begin(_card(request, earlier, learner), seen, resumes=bool(earlier))
         _fit_and_save(learner, writer if leads else None, log)
 

@@ -29,6 +29,11 @@ def test_a_config_outlasts_json_and_its_own_keys_make_it_again(request, model, r
     assert make_config(as_text, store) == config
 
 
+def test_a_small_store_gets_small_batches(graph_store):
+    assert make_config({}, graph_store).batch_size == 8
+    assert make_config({"recipe": "paper"}, graph_store).batch_size == 64
+
+
 def test_clouds_default_to_what_the_store_holds(cloud_store):
     assert make_config({}, cloud_store).points == 256
     assert make_config({"points": 8}, cloud_store).arguments["k"] == 8

@@ -43,3 +43,9 @@ def test_what_the_parent_saw_is_still_a_leak(graph_run, graph_store, pictures, t
 def test_another_network_is_refused(graph_run, graph_store, tmp_path, changes, message):
     with pytest.raises(HiergraphError, match=message):
         train(graph_store, tmp_path, TrainSettings(init=graph_run, set=changes))
+
+
+def test_a_run_never_replaces_the_one_that_it_starts_from(graph_run, graph_store, tmp_path):
+    run = shutil.copytree(graph_run, tmp_path / "run")
+    with pytest.raises(HiergraphError, match="is the run of --init"):
+        train(graph_store, run, TrainSettings(init=run, epochs=1), overwrite=True)

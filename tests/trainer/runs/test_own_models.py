@@ -52,7 +52,7 @@ def test_a_model_may_go_back_to_the_pixels(graph_store, pictures, tmp_path):
 
 def test_wrong_logits_name_the_model(graph_store, tmp_path):
     with pytest.raises(HiergraphError, match=r"'unpooled' returned \(\d+, 3\).*sample.*\(36, 3\)"):
-        train(graph_store, tmp_path, TrainSettings("unpooled"))
+        train(graph_store, tmp_path, TrainSettings("unpooled", batch_size=64))
 
 
 def test_a_run_does_not_resume_with_changed_code(graph_store, tmp_path):

@@ -37,6 +37,11 @@ def test_a_table_groups_seeds(swept, graph_store):
     assert table(swept / "lr=0,seed=0")[0]["accuracy_std"] is None
 
 
+def test_one_run_under_two_spellings_is_refused(graph_store, tmp_path):
+    with pytest.raises(HiergraphError, match=r"lr=1e-2: it is the same run as lr=0\.01"):
+        sweep(graph_store, tmp_path, {"lr": ["0.01", "1e-2"]}, SMALL)
+
+
 def test_the_best_row_is_chosen_on_validation(swept, tmp_path):
     runs = [shutil.copytree(swept / f"lr={lr},seed=0", tmp_path / lr) for lr in VARY["lr"]]
     rows = [row | {"val_accuracy": 0} for row in Run(runs[1]).history()]
