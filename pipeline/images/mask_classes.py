@@ -46,7 +46,7 @@ def find_classes(
     notices = []
     if coding == "number":
         void = {value for value in found if value < 0}
-        if ignore is None and _ends_in_void(found) and len(lines or ()) not in (len(found), 256):
+        if ignore is None and _ends_in_void(found) and not _names_255(lines or (), found):
             void.add(_VOID)
         if void := void - ignored - set(given or ()):
             ignored |= void
@@ -130,6 +130,12 @@ def _values_of(mask: _Seen, coding: Coding) -> Sequence[int]:
 def _ends_in_void(found: list[int]) -> bool:
     """Whether 255 follows a run of class numbers, as in Pascal VOC, and not other grey levels."""
     return len(found) > 2 and found[-1] == _VOID and found[-2] < min(4 * len(found), _VOID - 1)
+
+
+def _names_255(lines: Sequence[str], found: list[int]) -> bool:
+    """Whether a line is left over for 255, and not for a number that the masks happen to skip."""
+    skips_one = found[0] == 0 and found[-2] == len(lines) - 1
+    return len(lines) == 256 or (len(lines) == len(found) and not skips_one)
 
 
 def _parse(word: str, coding: Coding) -> int | None:

@@ -94,17 +94,17 @@ class MaskFormat:
         with reading(mask.name):
             if mask.shape != shape:
                 raise ValueError(
-                    f"its mask {mask.name} is {mask.shape[1]} x {mask.shape[0]}, and the image "
+                    f"this mask is {mask.shape[1]} x {mask.shape[0]}, and its image "
                     f"is {shape[1]} x {shape[0]}; give them one size"
                 )
             if (unknown or mask.is_jpeg) and (smear := mask.smear()):
                 raise ValueError(
-                    f"its mask {mask.name} is spoilt: {smear}. Export the labels again as PNG, "
+                    f"this mask is spoilt: {smear}. Export the labels again as PNG, "
                     "and resize them only by nearest neighbour"
                 )
             if unknown:
                 raise ValueError(
-                    f"its mask {mask.name} has the value {spell(unknown[0], self.coding)}, which "
+                    f"this mask has the value {spell(unknown[0], self.coding)}, which "
                     "is no class; add it to --classes or to --ignore"
                 )
         return mask.mapped(np.array([self._label_of[value] for value in values], np.int16))

@@ -95,6 +95,7 @@ def test_kinds_of_mask(tmp_path, images, masks, suffix, classes, expected):
         ([0, 1, 2], "sea\nsand\nrock", "sand", ["sea", None, "rock"]),
         ([0, 1, 255], "sea\nsand", None, ["sea", "sand", None]),
         ([0, 1, 255], "sea\nsand\nrock", None, ["sea", "sand", "rock"]),
+        ([0, 2, 255], "sea\nunseen\nrock", None, ["sea", "rock", None]),
         ([0, 1, 255], None, "none", ["0", "1", "255"]),
         ([0, 7, 9], "9 land\n0: sea\n7,land", None, ["sea", "land", "land"]),
         ([0, 7, 9], "id,name\n0,sea\n7,sand\n9,rock", None, ["sea", "sand", "rock"]),
@@ -153,7 +154,7 @@ def test_a_faulty_mask_is_named_and_adds_no_class(tmp_path, images, kind):
         bad.resize((16, 32), Image.Resampling.NEAREST).save(masks[0])
     encoder = fitted(images, masks)
     assert encoder.mask_format.classes == ["0", "255"]
-    problem = "is 16 x 32, and the image is 32 x 32" if kind == "small" else "smeared"
+    problem = "is 16 x 32, and its image is 32 x 32" if kind == "small" else "smeared"
     with pytest.raises(HiergraphError, match=rf"masks.0\.png.*{problem}"):
         encoder.encode(images[0], mask=masks[0])
 

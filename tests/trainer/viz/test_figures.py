@@ -180,6 +180,7 @@ def test_mistakes_are_named(cli, graph_store, pictures, tmp_path):
     for words, *arguments in (
         ("--index must be from 0 to 11", graph_store, "--index", 12),
         ("one of image, superpixels, partitions, tree, graph,", image, "--panel", "truth"),
+        ("needs --run", graph_store, "--panel", "relevance"),
         ("for an image file", graph_store, "--segmenter", "watershed"),
         ("compactness", image, "--set", "segmenter.compact=3"),
     ):

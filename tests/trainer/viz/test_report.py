@@ -180,6 +180,10 @@ def test_forty_classes_have_numbers_a_scale_and_labels(desktop, study):
         "all => all.map(t => t.getBoundingClientRect())"
     )
     assert min(np.diff([box["top"] for box in boxes])) > max(box["height"] for box in boxes) > 10
+    title, names = (
+        matrix.locator(part).bounding_box() for part in (".annotation-text", ".xaxislayer-above")
+    )
+    assert title["y"] >= names["y"] + names["height"]
     assert texts(chart(desktop, "map"), ".legendtext") == CLASSES
 
 
@@ -238,7 +242,7 @@ def test_each_run_can_be_chosen(desktop, study):
 def test_every_chart_is_saved_and_gives_its_values(desktop, study):
     for figure in desktop.locator("[data-chart]").all():
         svg = ElementTree.fromstring(saved(desktop, figure.get_by_role("button", name="SVG")))
-        on_screen = set(texts(figure, ".main-svg text")) - {""}
+        on_screen = set(texts(figure, ".main-svg text:not(.hoverlayer *)")) - {""}
         assert on_screen == {"".join(text.itertext()) for text in svg.findall(".//{*}text")} - {""}
         assert values(figure)
     figure = chart(desktop, "perClass")
@@ -398,7 +402,18 @@ def test_scarce_pictures_go_to_the_leading_pairs(open_report, study, monkeypatch
         previews = page.evaluate("SECTIONS[0].samples.preview")
         assert sum(map(len, previews[:-1])) <= 12_000 - sum(map(len, study.outcome.names))
         assert len(previews) < len(study.outcome.names)
-        assert page.locator(".pairs img").count() == page.locator(".pairs .sample").count() >= 10
+        # How many samples the pairs have depends on the training, and so on the processor.
+        wanted = page.locator(".pairs .sample").count()
+        assert page.locator(".pairs img").count() == min(wanted, len(previews))
+        assert page.locator(".pairs li:has(img)").count() == 10
+
+
+def test_a_sweeps_failed_run_is_named_and_left_out(study, tmp_path):
+    good = shutil.copytree(study.runs[0], tmp_path / "sweep" / "good")
+    (failed := good.with_name("failed")).mkdir()
+    (failed / "run.json").write_text(json.dumps(Run(good).card | {"finished": False}))
+    write_report([good.parent], report := tmp_path / "report.html")
+    assert f"no checkpoint yet: {failed}.<" in report.read_text("utf-8")
 
 
 def test_too_many_classes_are_refused_before_any_work(cli, graph_run, tmp_path):

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from hiergraph.trainer.runs.run import Run
 
 _FORMATS = (".png", ".pdf", ".svg", ".jpg", ".webp")
+_PANELS_OF_A_RUN = ("prediction", "relevance", "regions", "neighbours")
 
 
 def show(subject: str, out: Path, panel: str | None = None, **options: Any) -> None:
@@ -60,6 +61,8 @@ def draw(
             "--segments, --segmenter, --hierarchy and --set are for an image file: a store or a "
             "run has its own. A run has its own --adj too."
         )
+    if panel in _PANELS_OF_A_RUN and not run:
+        raise HiergraphError(f"--panel {panel} shows a model's work, so it needs --run RUN.")
     opened = None
     if run:
         from hiergraph.trainer.runs.run import Run  # torch is loaded only for a run

@@ -10,9 +10,11 @@ from pathlib import Path
 import jinja2
 
 from hiergraph.pipeline.errors import HiergraphError
+from hiergraph.pipeline.messages import say
 from hiergraph.pipeline.store.layout import Record, Store
 from hiergraph.trainer.runs.cells import cells
 from hiergraph.trainer.runs.evaluation import apply_run
+from hiergraph.trainer.runs.folder import WEIGHTS
 from hiergraph.trainer.runs.run import Run, find_runs
 from hiergraph.trainer.runs.table import compare
 from hiergraph.trainer.viz.colours import palette_of
@@ -43,7 +45,11 @@ def write_report(
     out = Path(out).expanduser()
     if out.suffix.lower() not in (".html", ".htm"):
         raise HiergraphError(f"--out must end in .html, not {out}.")
-    opened = find_runs(runs)
+    found = find_runs(runs)
+    opened = [run for run in found if not _failed_early(run)] or found
+    left_out = [run.address for run in found if run not in opened]
+    if left_out:
+        say(f"Left out, as they have no checkpoint yet: {', '.join(left_out)}.")
     distinct_names = len({run.name for run in opened}) == len(opened)
     groups: dict[str, tuple[Store, dict[str, Run]]] = {}
     for run in opened:
@@ -61,9 +67,16 @@ def write_report(
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     plotly = (files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8")
-    page = templates.get_template("page.html").render(sections=sections, plotly=plotly)
+    page = templates.get_template("page.html").render(
+        sections=sections, left_out=left_out, plotly=plotly
+    )
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_bytes(page.encode(errors="backslashreplace"))
+
+
+def _failed_early(run: Run) -> bool:
+    """A sweep goes on past such a run, so its report does too."""
+    return not (run.card.get("finished") or (run.folder / WEIGHTS).exists())
 
 
 def _check_size(run: Run) -> None:

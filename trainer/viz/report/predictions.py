@@ -59,16 +59,17 @@ class Predictions:
         self.galleries = {"right": order[::-1][:4], "wrong": order[:4]}
 
     def urgency(self) -> np.ndarray:
-        """For each sample, 0 if the page opens with it and 1 if it is on the map. After those,
-        the cells take turns."""
+        """Lowest first: the leading pairs, which take turns, then the galleries, then the map.
+        After those, all cells take turns."""
         urgency = np.full(len(self.score), np.inf)
         np.minimum.at(urgency, self.sample, 2 + self.turn)
         if not self.regions:
             urgency[self.outcome.embedded] = 1
         confused = self.ranked[np.not_equal(*np.divmod(self.ranked, self.classes))]
         leading = np.isin(self.cell, confused[:LEADING_PAIRS])
-        urgency[self.sample[leading & (self.turn < (1 if self.regions else GALLERY))]] = 0
+        leading &= self.turn < (1 if self.regions else GALLERY)
         urgency[np.concatenate(list(self.galleries.values()))] = 0
+        urgency[self.sample[leading]] = self.turn[leading] - GALLERY
         return urgency
 
     def for_page(self, listed: np.ndarray) -> Record:

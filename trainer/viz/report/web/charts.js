@@ -143,7 +143,12 @@ function confusion({ run, classes, regions, all, width, chooseCell }) {
   const part = shown.length < classes.length ? ` (${shown.length} most confused of ${classes.length})` : "";
   const layout = {
     width: Math.max(side + room + 10, 260), height: side + room + 80, margin: { l: room, r: 10, t: 80, b: room },
-    xaxis: { ...axis, range: axis.range.toReversed(), tickangle: -90, title: { text: `predicted${part}` } },
+    xaxis: { ...axis, range: axis.range.toReversed(), tickangle: -90 },
+    // Plotly would put the axis's own title among the longer names.
+    annotations: [{
+      text: `predicted${part}`, font: { size: 14 }, showarrow: false,
+      xref: "paper", x: 0.5, yref: "paper", y: 0, yanchor: "bottom", yshift: -room,
+    }],
     yaxis: { ...axis, title: { text: "true" } },
   };
   const rows = run.cells.map((cell) => [classes[cell.truth], classes[cell.said], cell.count, share(cell)]);
