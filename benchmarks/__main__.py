@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, graphs, loading, report, scale, shapes, training
+from benchmarks import accuracy, commands, graphs, loading, report, scale, shapes, training
 from hiergraph.cli.output import print_table
 
 BENCHMARKS = {
@@ -15,6 +15,7 @@ BENCHMARKS = {
     "stages": graphs.stages,
     "loader": loading.loader,
     "hgcic": training.hgcic,
+    "accuracy": accuracy.time_to_accuracy,
     "meshes": shapes.meshes,
     "dgcnn": training.dgcnn,
     "cloud": training.large_cloud,

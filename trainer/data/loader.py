@@ -106,6 +106,10 @@ class ShardLoader(IterableDataset[Batch]):
             graphs = min(self.batch_size, sum(part.samples for part in parts))
             check_complete_fits(sizes, graphs, edge_bytes, memory)
 
+    def is_usual(self, batch: Batch) -> bool:
+        """False for the rare batch that outgrew the smallest padded shape."""
+        return not self.pad or self._buckets.holds(batch.num_nodes, batch.largest)
+
     def set_epoch(self, epoch: int) -> None:
         """Choose the next epoch. Each pass advances it, except in `DataLoader` workers."""
         self.epoch = epoch

@@ -1,4 +1,4 @@
-"""Batches of graphs padded into a few shapes, so that a compiled model seldom meets a new one."""
+"""Batches of graphs padded into a few shapes, so that a recorded or compiled step can serve many."""
 
 import math
 from dataclasses import dataclass
@@ -38,6 +38,9 @@ class Buckets:
 
         largest = _rounded_up(_GROWTH * vertices.max())
         return cls(batch_size + 1, room(vertices), room(edges), largest)
+
+    def holds(self, vertices: int, largest: int) -> bool:
+        return vertices <= self.vertices and largest <= self.largest
 
     def pad(self, fields: Fields) -> Fields:
         """Add graphs of one vertex. The last takes the spare vertices, and edges as self loops."""

@@ -1,12 +1,13 @@
 """Everything that a config sets up for the loop, and the state that a checkpoint keeps."""
 
 import math
+from contextlib import AbstractContextManager, nullcontext
 from itertools import product
 from typing import Any
 
 import torch
 from torch import nn
-from torch.utils._triton import has_triton
+from torch_geometric.data import Batch
 
 from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.store.layout import Record, Store
@@ -22,10 +23,9 @@ from hiergraph.trainer.engine.schedule import best_row
 from hiergraph.trainer.engine.tasks import task_of
 from hiergraph.trainer.engine.weights import Weights, build_model, copy_weights
 from hiergraph.trainer.nn.registry import MODELS
+from hiergraph.trainer.nn.shortcuts import triton_runs
 
-STEPS_THAT_REPAY_COMPILING = 2000
-MOST_SEGMENTS_TO_COMPILE = 50
-"""A layer that repeats with a graph's size is unrolled, and large graphs keep a GPU busy anyway."""
+STEPS_THAT_REPAY_COMPILING = 10_000
 
 
 def make_loader(
@@ -55,13 +55,18 @@ class Learner:
         self.config, self.device, self.ranks = config, device, ranks
         self.task, self.classes, self.stage = task_of(data), store.classes, MODELS[config.model]
         steps = math.ceil(store.splits["train"] / (config.batch_size * ranks.count))
-        pays = compile is None and self._compiling_pays(steps * config.epochs, data["settings"])
-        self.compiled = bool(compile) or pays
+        ours_on_cuda = device.type == "cuda" and self.stage.is_ours
+        self.replays = ours_on_cuda and ranks.count == 1 and not config.pixels
+        if compile is None:
+            is_long = steps * config.epochs >= STEPS_THAT_REPAY_COMPILING
+            compile = ours_on_cuda and is_long and triton_runs(device.index)
+        self.compiled = compile
         self.bfloat16 = config.precision == "bfloat16" or (
             config.precision == "auto" and has_bfloat16(device) and self._bfloat16_pays()
         )
         views = "views" in parse_augmentation(config.augmentation, store.kind)
-        pad = self.compiled and self.stage.is_ours  # another's norms might count the padding
+        # Another's model is never padded: its norms might count the padding.
+        pad = self.replays or (self.compiled and self.stage.is_ours)
         options = {"shuffle": True, "even": True, "views": views, "pad": pad}
         self.training = make_loader(store, "train", config, data, **options)
         self.training.check_fits(TRAINING_EDGE_BYTES, memory_of(device))
@@ -73,13 +78,9 @@ class Learner:
         self.optimizers = make_optimizers(self.model, config, len(self.classes))
         self._parameters = [p for p in self.model.parameters() if p.requires_grad]
         self.class_weights = self.task.class_weights(store, config).to(device)
+        self._rate = torch.zeros((), device=device)
         self.history: list[Record] = []
         self.best: Weights = {}
-
-    def _compiling_pays(self, steps: int, built: Record) -> bool:
-        suits = self.device.type == "cuda" and self.stage.is_ours
-        suits &= built.get("segments", 0) <= MOST_SEGMENTS_TO_COMPILE
-        return suits and steps >= STEPS_THAT_REPAY_COMPILING and has_triton()
 
     def _bfloat16_pays(self) -> bool:
         return self.device.type == "cuda" or getattr(self.stage.target, "likes_bfloat16", False)
@@ -87,27 +88,35 @@ class Learner:
     def hardware(self) -> Record:
         return describe(self.device) | {"bfloat16": self.bfloat16, "compiled": self.compiled}
 
-    def network(self) -> Any:
+    def network(self) -> nn.Module:
         """The model as the training step calls it."""
-        network: Any = self.model
-        if self.ranks.count > 1:
-            unsure = not self.stage.is_ours
-            network = nn.parallel.DistributedDataParallel(network, find_unused_parameters=unsure)
         if self.compiled:
-            static = self.stage.is_ours  # and so CUDA graphs can replay each bucket
-            mode = "reduce-overhead" if static and self.device.type == "cuda" else None
-            network = torch.compile(network, dynamic=False if static else None, mode=mode)
-        return network
+            self.model.compile(dynamic=False if self.stage.is_ours else None)
+        if self.ranks.count == 1:
+            return self.model
+        unsure = not self.stage.is_ours
+        return nn.parallel.DistributedDataParallel(self.model, find_unused_parameters=unsure)
+
+    def compiling_only(self, batch: Batch | None) -> AbstractContextManager[Any]:
+        """Compiled code is for a training batch of the usual shape: others would not repay it."""
+        if not self.compiled or (batch is not None and self.training.is_usual(batch)):
+            return nullcontext()
+        return torch.compiler.set_stance("force_eager")
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
 
-    def update(self, lr: float) -> None:
+    def set_rate(self, lr: float) -> None:
+        """A replayed step sees a new rate only in a tensor."""
+        rate = self._rate.fill_(lr) if self.replays else lr
+        for optimizer in self.optimizers:
+            for group in optimizer.param_groups:
+                group.update(lr=rate, capturable=self.replays)
+
+    def update(self) -> None:
         if self.config.clip_norm:
             nn.utils.clip_grad_norm_(self._parameters, self.config.clip_norm)
         for optimizer in self.optimizers:
-            for group in optimizer.param_groups:
-                group["lr"] = lr
             with self.autocast():  # for Muon's products
                 optimizer.step()
             optimizer.zero_grad()

@@ -23,9 +23,13 @@ class Tally:
         self._steps: list[Tensor] = []
         self._started, self._first = _clocks(), _clocks()
 
-    def add(self, batch: Batch, loss: Tensor, totals: Tensor) -> None:
+    @staticmethod
+    def entry(batch: Batch, loss: Tensor, totals: Tensor) -> Tensor:
         samples = (batch.y >= 0).sum()
-        self._steps.append(torch.cat([torch.stack([samples, samples * loss]), totals]))
+        return torch.cat([torch.stack([samples, samples * loss]), totals])
+
+    def add(self, entry: Tensor) -> None:
+        self._steps.append(entry)
         if len(self._steps) == 1:
             self._first = _clocks()
 

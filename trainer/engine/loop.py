@@ -3,10 +3,12 @@
 import math
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch_geometric.data import Batch
 
 from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.store.layout import Record
@@ -15,6 +17,7 @@ from hiergraph.trainer.data.prefetch import prefetched
 from hiergraph.trainer.engine.inference import apply_model, gather
 from hiergraph.trainer.engine.learner import Learner
 from hiergraph.trainer.engine.logs import Tally
+from hiergraph.trainer.engine.replay import Replayed, Step
 from hiergraph.trainer.engine.schedule import has_ended, learning_rate
 
 STEPS_BETWEEN_LOOKS = 200
@@ -23,35 +26,46 @@ STEPS_BETWEEN_LOOKS = 200
 
 def fit(learner: Learner, on_step: Callable[[], object]) -> Iterator[Record]:
     """Train until the schedule ends, and yield each epoch's figures once they are recorded."""
-    network = learner.network()
+    step: Step = partial(_step, learner, learner.network())
+    if learner.replays:
+        step = Replayed(step, learner.device)
     while not has_ended(learner.config, learner.history):
         row = {"epoch": len(learner.history) + 1}
-        row |= _train_epoch(learner, network, on_step)
-        row |= _validate(learner)
+        row |= _train_epoch(learner, step, on_step)
+        with learner.compiling_only(None):
+            row |= _validate(learner)
         learner.record(row)
         yield row
 
 
-def _train_epoch(learner: Learner, network: nn.Module, on_step: Callable[[], object]) -> Record:
-    config, task, device = learner.config, learner.task, learner.device
-    epoch, steps, tally = len(learner.history), len(learner.training), Tally()
+def _step(learner: Learner, network: nn.Module, batch: Batch) -> Tensor:
+    """Learn from one batch, and return its figures. Nothing here waits for the device."""
+    config, task = learner.config, learner.task
+    batch = augment(batch, config.augmentation)
+    with learner.autocast(), learner.compiling_only(batch):
+        logits = network(batch)
+    task.check(logits, batch, len(learner.classes), config.model)
+    loss = task.loss(logits.float(), batch, learner.class_weights, config)
+    loss.backward()
+    learner.update()
+    totals = task.totals(logits.detach().float(), task.truth(batch))
+    return Tally.entry(batch, loss.detach(), totals)
+
+
+def _train_epoch(learner: Learner, step: Step, on_step: Callable[[], object]) -> Record:
+    config, epoch, tally = learner.config, len(learner.history), Tally()
     # Seeded by the epoch, so a resumed run draws what an unbroken one would.
     seeds = np.random.SeedSequence([config.seed, epoch, learner.ranks.rank])
     torch.manual_seed(int(seeds.generate_state(1)[0]))
     learner.training.set_epoch(epoch)
-    network.train()
-    for step, batch in enumerate(prefetched(learner.training, device)):
-        lr = learning_rate(config, epoch + (step + 0.5) / steps, learner.history)
-        batch = augment(batch, config.augmentation)
-        with learner.autocast():
-            logits = network(batch)
-        task.check(logits, batch, len(learner.classes), config.model)
-        loss = task.loss(logits.float(), batch, learner.class_weights, config)
-        loss.backward()
-        learner.update(lr)
-        tally.add(batch, loss.detach(), task.totals(logits.detach().float(), task.truth(batch)))
+    learner.model.train()
+    steps = len(learner.training)
+    for number, batch in enumerate(prefetched(learner.training, learner.device)):
+        lr = learning_rate(config, epoch + (number + 0.5) / steps, learner.history)
+        learner.set_rate(lr)
+        tally.add(entry := step(batch))
         on_step()
-        if step % STEPS_BETWEEN_LOOKS == 1 and not learner.ranks.all(loss.isfinite()):
+        if number % STEPS_BETWEEN_LOOKS == 1 and not learner.ranks.all(entry.isfinite().all()):
             raise _diverged("the loss is not finite", epoch, lr)
     row = tally.figures(learner.ranks) | {"lr": lr}
     if not math.isfinite(row["train_loss"]):

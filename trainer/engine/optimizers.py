@@ -33,11 +33,10 @@ class Muon(Optimizer):
             velocity = self.state[matrices[0]].setdefault("velocity", torch.zeros_like(grads))
             velocity.lerp_(grads, 1 - group["momentum"])
             updates = _orthogonalise(grads.lerp_(velocity, group["momentum"]))
-            step_size = group["lr"] * 0.2 * max(grads.shape[1:]) ** 0.5
-            for matrix, update in zip(matrices, updates, strict=True):
-                if matrix.grad is not None:
-                    matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                    matrix.sub_(update, alpha=step_size)
+            weights = torch.stack(matrices) * (1 - group["lr"] * group["weight_decay"])
+            weights -= updates.to(weights.dtype) * (group["lr"] * 0.2 * max(grads.shape[1:]) ** 0.5)
+            if used := [at for at, matrix in enumerate(matrices) if matrix.grad is not None]:
+                torch._foreach_copy_([matrices[at] for at in used], [weights[at] for at in used])
 
 
 def _orthogonalise(matrices: Tensor) -> Tensor:
@@ -59,7 +58,7 @@ def make_optimizers(model: nn.Module, config: Config, classes: int) -> list[Opti
         raise HiergraphError(f"The model {config.model!r} has no parameters to train.")
     lr, decay = config.lr, config.weight_decay
     if config.optimizer == "sgd":
-        return [SGD(parameters, lr, momentum=0.9, weight_decay=decay)]
+        return [SGD(parameters, lr, momentum=0.9, weight_decay=decay, fused=True)]
     if config.optimizer == "adam":
         return [Adam(parameters, lr, config.betas, config.eps, decay, fused=True)]
 

@@ -33,4 +33,6 @@ def in_bounded_memory(
 
 
 def redone(steps: Callable[..., State], h: Tensor, e: Tensor) -> State:
-    return checkpoint(steps, h, e, use_reentrant=False)
+    # A random state cannot be read while a CUDA graph is recorded, which only stock layers are.
+    is_recorded = h.is_cuda and torch.cuda.is_current_stream_capturing()
+    return checkpoint(steps, h, e, use_reentrant=False, preserve_rng_state=not is_recorded)

@@ -108,17 +108,22 @@ class GatedGCN(nn.Module):
         """Every graph takes every step, and keeps only those that it has `remaining`."""
         # A step that nothing keeps still gives each weight a gradient, as the kernel does.
         count = max(most, 1 if self.edge_norm is None else 2)
-        vertex_maps, targets = self._vertex_maps(h.shape[1]), edge_index[1]
+        vertex_maps = self._vertex_maps(h.shape[1])
 
         def advance(first: int, end: int, h: Tensor, e: Tensor) -> State:
             for step in range(first, end):
-                new_h, new_e = self.step(h, e, edge_index, final and step == count - 1, vertex_maps)
-                keeps = remaining > step
-                h, e = new_h.where(keeps, h), new_e if final else new_e.where(keeps[targets], e)
+                h, e = self.kept_step(h, e, edge_index, remaining > step, final, vertex_maps)
             return h, e
 
         step_bytes = _SAVED_STATES * (h.numel() + e.numel()) * h.element_size()
         return in_bounded_memory(advance, 0, count, step_bytes, h, e)
+
+    def kept_step(
+        self, h: Tensor, e: Tensor, edge_index: Tensor, keeps: Tensor, final: bool, maps: Any
+    ) -> State:
+        """With `final`, nothing reads the edges of a graph that has stopped, so they run on."""
+        new_h, new_e = self.step(h, e, edge_index, False, maps)
+        return new_h.where(keeps, h), new_e if final else new_e.where(keeps[edge_index[1]], e)
 
     def _vertex_maps(self, width: int) -> Callable[[Tensor], Sequence[Tensor]]:
         """The four maps of `h`, as one product unless that would bypass a user's change."""

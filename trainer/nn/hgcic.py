@@ -1,7 +1,9 @@
 """The model of "Hierarchical Graph Convolutional Networks for Image Classification"."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import torch
 from torch import Tensor
 
 from hiergraph.trainer.nn.classifier import check_count, check_sizes
@@ -56,6 +58,12 @@ class HGCIC(GraphModel):
         else:
             self.shared = GatedGCN(width, shared_gain, updates_edges=depth != 1)
         self.head = make_head(self.embedding_width, classes)
+
+    def compile(self, **options: Any) -> None:  # type: ignore[override]
+        """One step of each layer, since two dozen repeats unrolled take minutes to compile."""
+        for layer, method in ((self.first, "step"), (self.shared, "kept_step")):
+            if layer is not None:
+                setattr(layer, method, torch.compile(getattr(layer, method), **options))
 
     def propagate(
         self, h: Tensor, e: Tensor, edge_index: Tensor, ptr: Tensor, largest: int

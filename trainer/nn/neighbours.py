@@ -8,9 +8,10 @@ from torch import Tensor
 from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.trainer.kernels import edges, knn
 from hiergraph.trainer.kernels.rows import STRIP_WIDTH
-from hiergraph.trainer.nn.shortcuts import at_least_float32, can_fuse, without_autocast
+from hiergraph.trainer.nn.shortcuts import at_least_float32, can_fuse, can_use_triton, without_autocast
 
 _DEVICE_BLOCK = 2**26  # distances at once
+_ROW_IN_REGISTERS = 8192
 
 
 def nearest_neighbours(x: Tensor, ptr: Tensor, k: int, largest: int | None = None) -> Tensor:
@@ -47,8 +48,14 @@ def _in_equal_clouds(clouds: Tensor, k: int) -> Tensor:
     found = clouds.new_empty(count, size, k, dtype=torch.int64)
     for first in range(0, size, rows):
         distances = torch.baddbmm(halves, clouds[:, first : first + rows], clouds.mT, alpha=-1)
-        found[:, first : first + rows] = distances.topk(k, largest=False, sorted=False).indices
+        found[:, first : first + rows] = _smallest(distances, k)
     return found
+
+
+def _smallest(distances: Tensor, k: int) -> Tensor:
+    if distances.shape[-1] <= _ROW_IN_REGISTERS and can_use_triton(distances):
+        return torch.ops.hiergraph.smallest(distances, k)
+    return distances.topk(k, largest=False, sorted=False).indices
 
 
 def reduce_edges(ab: Tensor, neighbours: Tensor, ptr: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -72,6 +79,8 @@ def reduce_edges(ab: Tensor, neighbours: Tensor, ptr: Tensor) -> tuple[Tensor, T
 
 def _sum_and_best(a: Tensor, neighbours: Tensor) -> tuple[Tensor, Tensor]:
     """Over each point's neighbours: the sum of `a`, and the row that has each column's maximum."""
+    if can_use_triton(a):
+        return torch.ops.hiergraph.sum_and_best(a, neighbours)
     first, *others = neighbours.int().unbind(1)
     total = a.index_select(0, first)
     best, winners = total.detach(), first[:, None].expand(a.shape)

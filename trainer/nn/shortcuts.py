@@ -1,5 +1,6 @@
 """When a layer may do its submodules' work without calling them."""
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, pad
 from torch.nn.modules import module as every_module
 
+from hiergraph.pipeline.messages import say
 from hiergraph.trainer.kernels import dense
 from hiergraph.trainer.kernels.norms import NORM_EPSILON
 
@@ -44,6 +46,35 @@ def can_fuse(x: Tensor) -> bool:
         and not torch.jit.is_tracing()
         and not torch._C._are_functorch_transforms_active()
     )
+
+
+def can_use_triton(x: Tensor) -> bool:
+    """Whether the GPU's kernels apply. They compute in float32, and add in no fixed order."""
+    return (
+        x.is_cuda
+        and x.dtype == torch.float32
+        and not torch.are_deterministic_algorithms_enabled()
+        and not torch._C._are_functorch_transforms_active()
+        and triton_runs(x.device.index)
+    )
+
+
+@torch.compiler.assume_constant_result
+def triton_runs(gpu: int) -> bool:
+    return _try_triton(gpu)
+
+
+@cache
+def _try_triton(gpu: int) -> bool:
+    """Triton is absent on Windows, and elsewhere needs a C compiler and a recent card."""
+    try:
+        from hiergraph.trainer.kernels.cuda_clouds import smallest
+
+        smallest(torch.zeros(1, 2, device=f"cuda:{gpu}"), 1)
+    except Exception as error:
+        say(f"Going without Triton, which cannot run a kernel here: {error}")
+        return False
+    return True
 
 
 def quick_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
