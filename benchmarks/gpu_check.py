@@ -4,36 +4,91 @@ It downloads nothing, and exits with 1 if a result is wrong. A missed speed targ
 """
 
 import copy
+import multiprocessing
+import os
 import sys
 import tempfile
 import time
-from contextlib import suppress
-from dataclasses import replace
+import traceback
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stderr, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import median
 from unittest.mock import patch
 
 import torch
 
-from benchmarks.inputs import write_meshes
+from benchmarks.inputs import write_meshes, write_photos
 from benchmarks.measure import row
-from benchmarks.pyg_training import pyg_rates
+from benchmarks.pyg_training import PygLoop
 from hiergraph.cli.output import print_table
 from hiergraph.pipeline import GraphSettings, JobOptions, PointSettings, build_graphs, build_points
 from hiergraph.trainer import Run, TrainSettings, evaluate, train
-from hiergraph.trainer.engine.devices import choose_device, describe
+from hiergraph.trainer.engine.devices import choose_device, describe, repeatable
+from hiergraph.trainer.engine.learner import Learner
 from hiergraph.trainer.engine.logs import EpochLog
+from hiergraph.trainer.engine.loop import fit
+from hiergraph.trainer.engine.ranks import Ranks
 
-SECONDS_FOR_COMPILING = 360
-"""No compiled timing starts later than this, so that the whole check ends within 8 minutes."""
-TOLERANCE = 0.02
+SECONDS_FOR_COMPILING = 330
+"""No compiling starts later than this, so that the whole check ends within 8 minutes."""
+MOST_ERROR, MOST_LOSS_GAP, LEAST_ACCURACY = 0.02, 0.05, 0.75
 MODELS = {
-    "graphs": [
-        TrainSettings("hgcic", depth=6),
-        TrainSettings("g4gcn"),
-        TrainSettings("hgcic-plus"),
-    ],
+    "graphs": [TrainSettings("hgcic"), TrainSettings("g4gcn"), TrainSettings("hgcic-plus")],
     "clouds": [TrainSettings("dgcnn", points=512, k=10), TrainSettings("pointnet", points=512)],
 }
+CHECKS = ["error against float64", "accuracy after resuming", "gap to the plain loss", "repeats"]
+
+
+@dataclass
+class Check:
+    store: str
+    folder: Path
+    settings: TrainSettings
+    device: torch.device
+    deadline: float
+
+    def prepare(self):
+        """The row of checks, and a function that times each of our ways and each of PyG's."""
+        run, on_gpu = self.train_across_devices(), self.device.type != "cpu"
+        error = error_against_the_cpu(run, self.device)
+        accuracy = evaluate(run, self.store, device=str(self.device))["accuracy"]
+        ours = {"float32": self.epochs(run, precision="float32")}
+        if run.card["hardware"]["bfloat16"]:
+            ours["bfloat16"] = self.epochs(run)
+        if self.device.type == "cuda":  # a CPU has the fused kernels instead
+            ours["bfloat16, compiled"] = self.epochs(run, compile=True)
+        plain = next(self.epochs(run, plain=True, precision="float32"))["train_loss"]
+        gap = max(abs(next(epochs)["train_loss"] / plain - 1) for epochs in ours.values())
+        with repeatable(True):
+            first, second = (next(self.epochs(run))["train_loss"] for _ in range(2))
+
+        steps = 40 if on_gpu else 2
+        theirs = {"eager": PygLoop(run, steps, self.device).training_rate}
+        if time.time() < self.deadline:
+            theirs["compiled"] = PygLoop(run, steps, self.device, compiled=True).training_rate
+            theirs["compiled"]()
+        is_right = error < MOST_ERROR and accuracy > LEAST_ACCURACY and gap < MOST_LOSS_GAP
+        verdict = "passed" if is_right and first == second else "FAILED"
+        checks = [f"{error:.1e}", f"{accuracy:.1%}", f"{gap:.2%}", str(first == second), verdict]
+        return checks, {way: timer(epochs) for way, epochs in ours.items()}, theirs
+
+    def train_across_devices(self):
+        """An epoch on the device, one on the CPU, and the rest on the device again."""
+        work = self.store, self.folder, replace(self.settings, epochs=4)
+        for device in (self.device, "cpu"):
+            stop = patch.object(EpochLog, "write", side_effect=KeyboardInterrupt)
+            with stop, suppress(KeyboardInterrupt):
+                train(*work, device=device)
+        train(*work, device=self.device)
+        return Run(self.folder)
+
+    def epochs(self, run, compile=False, plain=False, **changes):
+        config = replace(run.config, epochs=20, **changes)
+        learner = Learner(config, run.store(), run.data, self.device, Ranks(), compile)
+        learner.replays &= not plain
+        return fit(learner, lambda: None)
 
 
 def error_against_the_cpu(run, device):
@@ -45,87 +100,72 @@ def error_against_the_cpu(run, device):
         data = batch.clone().apply(lambda x: x.to(dtype) if x.is_floating_point() else x)
         logits = model(data.to(device))
         grads = torch.autograd.grad(logits.square().sum(), list(model.parameters()))  # all of them
-        return logits.detach().cpu().double(), torch.cat(
-            [g.flatten() for g in grads]
-        ).cpu().double()
+        return logits.detach().cpu(), torch.cat([grad.flatten() for grad in grads]).cpu()
 
-    found, expected = (
-        logits_and_gradient(device, torch.float32),
-        logits_and_gradient("cpu", torch.float64),
-    )
+    found = logits_and_gradient(device, torch.float32)
+    expected = logits_and_gradient("cpu", torch.float64)
     return max(float((a - b).norm() / b.norm()) for a, b in zip(found, expected, strict=True))
 
 
-def train_across_devices(store, folder, settings, device):
-    """An epoch on the device, one on the CPU, and the rest on the device again."""
-    for name in (device, "cpu"):
-        with (
-            patch.object(EpochLog, "write", side_effect=KeyboardInterrupt),
-            suppress(KeyboardInterrupt),
-        ):
-            train(store, folder, settings, device=name, compile=False)
-    train(store, folder, settings, device=device, compile=False)
-    return Run(folder)
+def timer(epochs):
+    def rate():
+        epoch = next(epochs)
+        return epoch["train_samples"] / (epoch["train_seconds"] + epoch["startup_seconds"])
+
+    return rate
 
 
-def speed(run):
-    last = run.history()[-1]
-    return last["train_samples"] / last["train_seconds"]
-
-
-def check(store, scratch, settings, device, deadline):
-    """Whether the model is right, its row of checks and its rows of timings."""
-    name, on_cpu = settings.model, device == "cpu"
-    run = train_across_devices(store, scratch / name, replace(settings, epochs=4), device)
-    error, accuracy = (
-        error_against_the_cpu(run, device),
-        evaluate(run, store, device=device)["accuracy"],
-    )
-    is_right = error < TOLERANCE and accuracy > 0.75
-    checks = [name, f"{error:.1e}", f"{accuracy:.1%}", "passed" if is_right else "FAILED"]
-
-    ours = {"bfloat16" if run.card["hardware"]["bfloat16"] else "float32": speed(run)}
-    if not on_cpu and time.monotonic() < deadline:  # a CPU has the fused kernels instead
-        train(
-            store,
-            scratch / f"{name}-compiled",
-            replace(settings, epochs=4),
-            device=device,
-            compile=True,
-        )
-        ours[f"{next(iter(ours))}, compiled"] = speed(Run(scratch / f"{name}-compiled"))
-    pyg = pyg_rates(run, 2 if on_cpu else 8, torch.device(device), time.monotonic() < deadline)
-    pyg.pop("val")
-    return (
-        is_right,
-        checks,
-        [
-            row(f"{name} in {way}; {theirs} PyG", rate, pyg[theirs], "samples/s", ">= 3")
-            for way, rate in ours.items()
-            for theirs in pyg
-        ],
-    )
+def check_and_time(check, all_ready, turn):
+    """Models are checked and compiled side by side, then timed one at a time."""
+    name, timings = check.settings.model, []
+    torch.set_num_threads(max(torch.get_num_threads() // all_ready.parties, 1))
+    try:
+        with open(os.devnull, "w") as nowhere, redirect_stderr(nowhere):
+            checks, *timers = check.prepare()
+    except Exception:
+        traceback.print_exc()
+        checks, timers = [*[""] * len(CHECKS), "FAILED"], None
+    print(f"{name}: {checks[-1]}", file=sys.stderr)
+    all_ready.wait()
+    if timers:
+        with turn:
+            ours, theirs = (
+                {way: median(rate() for _ in range(3)) for way, rate in each.items()}
+                for each in timers
+            )
+        *slower, quicker = sorted(theirs, key=theirs.get)
+        rows = [(way, quicker, ">= 3") for way in ours] + [("float32", way, "") for way in slower]
+        timings = [
+            row(f"{name} in {way}; {pyg} PyG", ours[way], theirs[pyg], "samples/s", target)
+            for way, pyg, target in rows
+        ]
+    return [name, *checks], timings
 
 
 def main(device, scratch):
-    deadline, here = time.monotonic() + SECONDS_FOR_COMPILING, JobOptions(workers=0)
-    write_meshes(scratch / "meshes", 380)
-    stores = {
-        "graphs": build_graphs("digits", scratch / "digits", GraphSettings(views=1), here),
-        "clouds": build_points(scratch / "meshes", scratch / "clouds", PointSettings(1024), here),
-    }
-    results = [
-        check(stores[kind], scratch, settings, str(device), deadline)
+    deadline, on_gpu = time.time() + SECONDS_FOR_COMPILING, device.type != "cpu"
+    write_photos(scratch / "photos", 8000 if on_gpu else 1600, 32)
+    write_meshes(scratch / "meshes", 1600 if on_gpu else 240)
+    here = JobOptions(workers=0)
+    build_graphs(scratch / "photos", scratch / "graphs", GraphSettings(views=1), here)
+    build_points(scratch / "meshes", scratch / "clouds", PointSettings(1024), here)
+    checks = [
+        Check(str(scratch / kind), scratch / settings.model, settings, device, deadline)
         for kind, models in MODELS.items()
         for settings in models
     ]
+    spawn, at_once = multiprocessing.get_context("spawn"), len(checks) if on_gpu else 1
+    with spawn.Manager() as shared, ProcessPoolExecutor(at_once, spawn) as pool:
+        order = shared.Barrier(at_once), shared.Lock()
+        futures = [pool.submit(check_and_time, check, *order) for check in checks]
+        verdicts, timings = zip(*(future.result() for future in futures), strict=True)
+
     print(*(f"{key} {value}" for key, value in describe(device).items()), sep=", ", end="\n\n")
-    header = ["model", "error against float64", "test accuracy after resuming", ""]
-    print_table([header, *(checks for _, checks, _ in results)])
+    print_table([["model", *CHECKS, ""], *verdicts])
     print()
-    timings = (timing for *_, rows in results for timing in rows)
-    print_table([["training", "ours", "baseline", "ratio", "target"], *timings])
-    return all(is_right for is_right, *_ in results)
+    header = ["training", "ours", "baseline", "ratio", "target"]
+    print_table([header, *(timing for rows in timings for timing in rows)])
+    return all(verdict[-1] == "passed" for verdict in verdicts)
 
 
 if __name__ == "__main__":

@@ -16,53 +16,54 @@ from tests.oracles.networks import as_pyg
 FIELDS = ("x", "pos", "edge_index", "edge_attr", "edge_type", "y")
 
 
-def rate(step, batches, device):
-    """Samples a second, leaving out the first batch."""
-    batches, wait_for_device = iter(batches), torch.get_device_module(device).synchronize
-    step(next(batches))
-    wait_for_device()
-    started = time.perf_counter()
-    samples = sum(step(batch) for batch in batches)
-    wait_for_device()
-    return samples / (time.perf_counter() - started)
+class PygLoop:
+    """A run's network and `steps` of its batches. Its methods give samples a second."""
 
+    def __init__(self, run, steps, device, compiled=False):
+        keep_freed_memory()
+        size, loader = run.config.batch_size, run.loader(run.store(), "train")
+        stored = (each for batch in loader for each in batch.to_data_list())
+        samples = [
+            Data(**{field: each[field] for field in FIELDS if field in each})
+            for each in islice(stored, (steps + 1) * size)
+        ]
+        self.batches = DataLoader(samples, size, shuffle=True, drop_last=True)
+        self.model, self.device = as_pyg(run.model).to(device), device
+        self.optimizer = torch.optim.AdamW(self.model.parameters(), fused=True)
+        if compiled and hasattr(self.model, "embedding"):
+            for layer in self.model.layers:  # two dozen repeats unrolled take minutes
+                layer.compile(dynamic=True)
+        elif compiled:
+            self.model.compile()
 
-def compile_for_training(model):
-    """A graph model's layers one by one, for any size: two dozen repeats unrolled take minutes."""
-    if not hasattr(model, "embedding"):
-        model.compile()
-        return
-    for layer in model.layers:
-        layer.compile(dynamic=True)
+    def training_rate(self):
+        self.model.train()
+        return self._rate(self._learn)
 
+    @torch.no_grad()
+    def evaluation_rate(self):
+        return self._rate(self.model.eval())
 
-def pyg_rates(run, steps, device, compiles=True):
-    keep_freed_memory()
-    size = run.config.batch_size
-    stored = (each for batch in run.loader(run.store(), "train") for each in batch.to_data_list())
-    samples = [
-        Data(**{field: each[field] for field in FIELDS if field in each})
-        for each in islice(stored, (steps + 1) * size)
-    ]
-    batches = DataLoader(samples, size, shuffle=True, drop_last=True)
-    model = as_pyg(run.model).to(device)
-    optimizer = torch.optim.AdamW(model.parameters())
+    def _learn(self, batch):
+        self.optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(self.model(batch), batch.y).backward()
+        self.optimizer.step()
 
-    def train(batch):
-        optimizer.zero_grad()
-        logits = model.train()(batch.to(device))
-        torch.nn.functional.cross_entropy(logits, batch.y).backward()
-        optimizer.step()
-        return len(batch)
-
-    rates = {"eager": rate(train, batches, device)}
-    with torch.no_grad():
-        rates["val"] = rate(lambda batch: len(model.eval()(batch.to(device))), batches, device)
-    if compiles:
-        compile_for_training(model)
-        rates["compiled"] = rate(train, batches, device)
-    return rates
+    def _rate(self, step):
+        """The first batch is left out."""
+        batches = (batch.to(self.device) for batch in self.batches)
+        wait_for_device = torch.get_device_module(self.device).synchronize
+        step(next(batches))
+        wait_for_device()
+        started = time.perf_counter()
+        for batch in batches:
+            step(batch)
+        wait_for_device()
+        return (len(self.batches) - 1) * self.batches.batch_size / (time.perf_counter() - started)
 
 
 if __name__ == "__main__":
-    print(json.dumps(pyg_rates(Run(sys.argv[1]), int(sys.argv[2]), choose_device(None))))
+    work = Run(sys.argv[1]), int(sys.argv[2]), choose_device(None)
+    eager = PygLoop(*work)
+    rates = {"eager": eager.training_rate(), "val": eager.evaluation_rate()}
+    print(json.dumps(rates | {"compiled": PygLoop(*work, compiled=True).training_rate()}))

@@ -1,4 +1,4 @@
-"""Batches of graphs padded into a few shapes, so that a recorded or compiled step can serve many."""
+"""Batches of graphs padded into a few shapes, so that one recorded step can serve many."""
 
 import math
 from dataclasses import dataclass

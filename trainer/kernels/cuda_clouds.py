@@ -67,7 +67,9 @@ def _launch(kernel: Any, a: Tensor, neighbours: Tensor, *others: Tensor) -> None
 
 
 @triton.jit
-def _smallest(distances: Any, found: Any, size: int, k: tl.constexpr, block: tl.constexpr) -> None:
+def _smallest(
+    distances: tl.tensor, found: tl.tensor, size: tl.tensor, k: tl.constexpr, block: tl.constexpr
+) -> None:
     row, places = tl.program_id(0).to(tl.int64), tl.arange(0, block)
     left = tl.load(distances + row * size + places, places < size, float("inf"))
     for turn in range(k):
@@ -78,7 +80,9 @@ def _smallest(distances: Any, found: Any, size: int, k: tl.constexpr, block: tl.
 
 
 @triton.jit
-def _tile(count: int, width: int, points: tl.constexpr, columns: tl.constexpr) -> Any:
+def _tile(
+    count: tl.tensor, width: tl.tensor, points: tl.constexpr, columns: tl.constexpr
+) -> tl.tuple:
     row = tl.program_id(0).to(tl.int64) * points + tl.arange(0, points)[:, None]
     column = tl.program_id(1) * columns + tl.arange(0, columns)[None, :]
     return row, column, (row < count) & (column < width)
@@ -86,11 +90,11 @@ def _tile(count: int, width: int, points: tl.constexpr, columns: tl.constexpr) -
 
 @triton.jit
 def _gather(
-    a: Any,
-    neighbours: Any,
-    totals: Any,
-    winners: Any,
-    count: int,
+    a: tl.tensor,
+    neighbours: tl.tensor,
+    totals: tl.tensor,
+    winners: tl.tensor,
+    count: tl.tensor,
     width: tl.constexpr,
     k: tl.constexpr,
     points: tl.constexpr,
@@ -110,10 +114,10 @@ def _gather(
 
 @triton.jit
 def _scatter(
-    grad_a: Any,
-    neighbours: Any,
-    grad_totals: Any,
-    count: int,
+    grad_a: tl.tensor,
+    neighbours: tl.tensor,
+    grad_totals: tl.tensor,
+    count: tl.tensor,
     width: tl.constexpr,
     k: tl.constexpr,
     points: tl.constexpr,

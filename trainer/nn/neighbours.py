@@ -8,7 +8,12 @@ from torch import Tensor
 from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.trainer.kernels import edges, knn
 from hiergraph.trainer.kernels.rows import STRIP_WIDTH
-from hiergraph.trainer.nn.shortcuts import at_least_float32, can_fuse, can_use_triton, without_autocast
+from hiergraph.trainer.nn.shortcuts import (
+    at_least_float32,
+    can_fuse,
+    can_use_triton,
+    without_autocast,
+)
 
 _DEVICE_BLOCK = 2**26  # distances at once
 _ROW_IN_REGISTERS = 8192
