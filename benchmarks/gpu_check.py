@@ -31,7 +31,7 @@ from hiergraph.trainer.engine.logs import EpochLog
 from hiergraph.trainer.engine.loop import fit
 from hiergraph.trainer.engine.ranks import Ranks
 
-SECONDS_FOR_COMPILING = 330
+SECONDS_FOR_COMPILING = 240
 """No compiling starts later than this, so that the whole check ends within 8 minutes."""
 MOST_ERROR, MOST_LOSS_GAP, LEAST_ACCURACY = 0.02, 0.05, 0.75
 MODELS = {

@@ -59,7 +59,7 @@ class HGCIC(GraphModel):
             self.shared = GatedGCN(width, shared_gain, updates_edges=depth != 1)
         self.head = make_head(self.embedding_width, classes)
 
-    def compile(self, **options: Any) -> None:  # type: ignore[override]
+    def compile(self, **options: Any) -> None:
         """One step of each layer, since two dozen repeats unrolled take minutes to compile."""
         for layer, method in ((self.first, "step"), (self.shared, "kept_step")):
             if layer is not None:

@@ -100,6 +100,7 @@ def _train(path: Path, store: Any, given: Any, stages: list[Any], **options: Any
     try:
         for stage in stages:
             _receive(*stage)
+        torch.compiler.reset()  # or earlier runs' shapes would use up torch's limit on recompiling
         train(store, path, TrainSettings(set=given), **options)
     except Exception as error:  # a user's model may raise anything
         return str(error) if isinstance(error, HiergraphError) else repr(error)
