@@ -79,12 +79,9 @@ class Request:
             return None
         card = folder.card()
         # Only what a user chose, then or now: an upgrade may have changed the defaults.
-        chosen = {
-            *(card["given"] if "given" in card else card.get("settings", ())),
-            *self.card["given"],
-            "model",
-            "recipe",
-        }
+        # Format 1 lists every option, and its default batch did not shrink for a small store.
+        then = card["given"] if "given" in card else card["settings"].keys() - {"batch_size"}
+        chosen = {*then, *self.card["given"], "model", "recipe"}
         if changes := differences(*(_identity(each, chosen) for each in (card, self.card))):
             raise HiergraphError(
                 f"{folder.path} holds a different run: {'; '.join(changes)}. "

@@ -190,7 +190,7 @@ def test_a_maker_travels_with_its_typed_parameters_and_its_plug_ins():
         (IMAGE, {"segments": 10**6}, "--segments"),
         (IMAGE, {"features": "all"}, "--features"),
         (IMAGE, {"features": "rich+"}, "--features"),
-        (IMAGE, {"segmenter": "grid"}, "slic.*--plugin"),
+        (IMAGE, {"segmenter": "unheard-of"}, "slic.*--plugin"),
         (IMAGE, {"parameters": {"compactness": 3}}, "segmenter.compactness"),
         (IMAGE, {"parameters": {"segmenter.compactness": "tight"}}, "takes float"),
         (IMAGE, {"parameters": {"segmenter.compactness": 0}}, "compactness must be from"),

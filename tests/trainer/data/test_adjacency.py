@@ -107,7 +107,7 @@ def test_wrong_edges_name_the_plug_in_and_the_sample(graph_store, function, mess
 
 def test_an_unknown_adjacency_points_to_plugin(graph_store):
     with pytest.raises(HiergraphError, match="--plugin"):
-        ShardLoader(graph_store, adj="siblings")
+        ShardLoader(graph_store, adj="unheard-of")
 
 
 def test_complete_edges_that_cannot_fit_are_refused_before_any_batch(graph_store, monkeypatch):

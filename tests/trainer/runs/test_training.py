@@ -187,7 +187,8 @@ def test_two_ranks_with_a_plug_in(graph_store, tmp_path):
     loopback = ("--master-addr", "127.0.0.1", "--master-port", free_port())
     ours = (*HIERGRAPH[1:], "--plugin", ROOT / "tests" / "stock_models.py", "train", graph_store)
     options = ("--out", tmp_path, "--model", "untidy", "--epochs", 4, "--batch-size", 5)
-    subprocess.run(list(map(str, (*launcher, *loopback, *ours, *options))), check=True, timeout=300)
+    command = (*launcher, *loopback, *ours, *options, "--lr", 0.05)
+    subprocess.run(list(map(str, command)), check=True, timeout=300)
     run = Run(tmp_path)
     assert run.card["ranks"] == 2
     assert [(row["train_samples"], row["val_samples"]) for row in run.history()] == [(72, 6)] * 4
