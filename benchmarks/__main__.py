@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import accuracy, commands, graphs, loading, report, scale, shapes, training
+from benchmarks import accuracy, commands, graphs, loading, report, scale, shapes, sweeps, training
 from hiergraph.cli.output import print_table
 
 BENCHMARKS = {
@@ -21,6 +21,7 @@ BENCHMARKS = {
     "cloud": training.large_cloud,
     "start-up": commands.start_up,
     "commands": commands.every_command,
+    "sweep": sweeps.short_runs,
     "report": report.large_report,
     "figures": report.commands,
     "scheduler": scale.scheduler,

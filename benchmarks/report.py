@@ -35,7 +35,9 @@ def large_report(scratch):
 def commands(scratch):
     """`show` beside scikit-image's `mark_boundaries` in Matplotlib, which is one of its panels."""
     for side, segments in ((32, 20), (224, 2000)):
-        Image.fromarray(data.astronaut()).resize((side, side)).save(file := scratch / "photo.png")
+        file = scratch / "photos" / "one" / "photo.png"  # `plain.show` writes two folders up
+        file.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(data.astronaut()).resize((side, side)).save(file)
         ours = (HIERGRAPH, "show", file, "--segments", segments, "--out", scratch / "figure.png")
         plain = (HIERGRAPH.with_name("python"), "-m", "benchmarks.plain", "show", file)
         seconds = (seconds_each(lambda one: run(*one), [command], 2) for command in (ours, plain))
