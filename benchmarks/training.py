@@ -5,6 +5,7 @@ Both run on the GPU if there is one. It needs more samples to time, and its memo
 
 import json
 import sys
+from unittest.mock import MagicMock
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
@@ -53,6 +54,9 @@ def dgcnn(scratch):
 def large_cloud(scratch):
     usage = run(sys.executable, "-c", LARGE_CLOUD)
     yield row("DGCNN on 50,000 points, peak memory; the limit", usage.gigabytes, 2, "GB", "< 1")
+    x = torch.randn(50_000, 64)
+    block = seconds_each(lambda rows: torch.cdist(rows, x).topk(20, largest=False), [x[:500]])
+    yield row("its time; four kNN searches by `cdist` and `topk`", usage.seconds, 400 * block, "s")
 
 
 def compare(name, store, options, steps, target, scratch):
@@ -92,7 +96,9 @@ def limit_of(trained):
     peak = 2 * len(x) * weight.numel() / seconds_each(lambda x: linear(x, weight), [x] * 5, 10)
     samples = next(iter(trained.loader(trained.store(), "train"))).to_data_list()[:4]
     model = trained.model.double().train()  # float64 keeps the kernels from hiding any product
-    with FlopCounterMode(display=False) as counter:
+    counter = FlopCounterMode(display=False)
+    counter.mod_tracker = MagicMock()  # its hooks would make EdgeConv multiply edge by edge
+    with counter:
         for sample in samples:  # one by one, so that each graph is counted at its own depth
             sample.apply(lambda each: each.double() if each.is_floating_point() else each)
             model.embed(sample).sum().backward()

@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 _WORTHWHILE = 2**23  # multiplications: oneDNN compiles code for each new shape
+_MOST_OUTPUTS = 4096  # it repacks the weight for each call, which a large cloud's kNN cannot repay
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -12,7 +13,8 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
     Torch sends a convolution to oneDNN if it is dilated, which a 1 x 1 window does not notice.
     """
-    if len(x) * weight.numel() < _WORTHWHILE or not torch.backends.mkldnn.is_available():
+    pays = len(x) * weight.numel() >= _WORTHWHILE and len(weight) <= _MOST_OUTPUTS
+    if not (pays and torch.backends.mkldnn.is_available()):
         return functional.linear(x, weight, bias)
     image = x.contiguous()[None, :, None].permute(0, 3, 1, 2)
     mapped = functional.conv2d(image, weight[:, :, None, None], bias, dilation=(1, 2))
