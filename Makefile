@@ -1,9 +1,11 @@
 # Every target creates .venv and builds what it needs first. docs/commands.md lists the variables.
 
-PYTHON ?= python3
+# h5py, Higra and scikit-image have no build for a Python newer than that of .python-version.
+PYTHON ?= $(shell python$$(cat .python-version) -c 'import sys; print(sys.executable)' 2>/dev/null || echo python3)
 BIN := .venv/bin
 HIERGRAPH := $(BIN)/hiergraph
 READY := .venv/.ready
+PIP ?= $(BIN)/python -m pip
 
 MODEL ?= hgcic
 POINTS ?= 1024
@@ -40,7 +42,7 @@ setup: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(PIP) install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 demo: $(READY)

@@ -64,7 +64,7 @@ jobs:
       - uses: actions/checkout@v5
       - uses: astral-sh/setup-uv@v7
         with:
-          python-version: "3.11"
+          python-version: "3.14"
           activate-environment: true
       - run: uv pip install --constraints constraints.txt --editable '.[dev]'
       - name: Install a browser for the report's tests

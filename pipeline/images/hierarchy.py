@@ -4,6 +4,7 @@ With `by_pixels` a superpixel's size is its pixels, and otherwise 1. Without `bi
 that merge at one altitude share a parent. Higra is slow to import, so only its users import it.
 """
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -72,7 +73,8 @@ def none(image: np.ndarray, superpixels: np.ndarray) -> Hierarchy:
 
 def _higra() -> Any:
     try:
-        import higra
+        with warnings.catch_warnings(action="ignore", category=SyntaxWarning):  # its docstrings
+            import higra
     except ModuleNotFoundError:
         raise PluginError(
             "This hierarchy needs Higra: `pip install higra`, which on Linux for ARM compiles it. "

@@ -1,7 +1,6 @@
 """TIFF files with many bands, many bits or many pages, which tifffile reads and Pillow does not."""
 
 from collections.abc import Callable
-from math import prod
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -37,7 +36,7 @@ def read_tiff(
             check_size(*series.shape)
             return Tiff(series.asarray(), False, orientation)
         if count > 1:
-            channels = prod(size for axis, size in series.sizes.items() if axis == "channel")
+            channels = series.shape[series.axes.index("C")] if "C" in series.axes else 1
             alike = len(pages) == count and all(page.shape == first.shape for page in pages)
             if not (alike and (pages_are_bands or channels == count)):
                 raise ValueError(

@@ -24,11 +24,13 @@ from hiergraph.trainer.nn.graph_model import (
 from hiergraph.trainer.nn.pooling import owners
 from hiergraph.trainer.nn.registry import Presets, register_model
 from hiergraph.trainer.nn.shortcuts import (
+    at_least_float32,
     can_fuse,
     is_stock,
     is_stock_layer_norm,
     is_stock_linear,
     mapped,
+    without_autocast,
 )
 
 HEADS = 4
@@ -59,9 +61,11 @@ class Attention(nn.Module):
         dense = dense.view(roots.shape[0], largest, 3, HEADS, -1)
         query, key, value = (x.transpose(1, 2) for x in dense.unbind(2))
         real = slots[: self.keys] < ptr.diff().clamp(min=1)[:, None, None, None]
-        attended = scaled_dot_product_attention(
-            query, key[:, :, : self.keys], value[:, :, : self.keys], real
-        )
+        key, value = key[:, :, : self.keys], value[:, :, : self.keys]
+        if h.is_cpu:  # where bfloat16 makes the backward pass several times slower
+            query, key, value = map(at_least_float32, (query, key, value))
+        with without_autocast(h):
+            attended = scaled_dot_product_attention(query, key, value, real)
         graphs = owners(ptr, h.shape[0])
         slot = (roots[graphs] - torch.arange(h.shape[0], device=h.device)).clamp(max=largest - 1)
         attended = attended.transpose(1, 2).reshape(-1, h.shape[1])

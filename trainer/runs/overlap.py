@@ -60,7 +60,7 @@ def samples_digest(store: Store) -> str:
 
 def trains_on_the_same(seen: Seen, store: Store) -> bool:
     """Whether most of a store's training samples are a run's."""
-    return np.isin(_keys(store, "train"), seen["train"]).any(axis=0).mean() > 0.9
+    return bool(np.isin(_keys(store, "train"), seen["train"]).any(axis=0).mean() > 0.9)
 
 
 def _keys(store: Store, split: str) -> np.ndarray:

@@ -117,7 +117,7 @@ def test_a_plug_in_that_fails_or_changes(source, tmp_path):
 def test_a_finished_format_1_store_is_kept_until_overwritten(tmp_path):
     old = shutil.copytree(ROOT / "tests/fixtures/format-1", tmp_path / "old")
     out, before = old / "graphs.zarr", file_times(old / "graphs.zarr")
-    source, settings = write_pictures(tmp_path / "source", 3), GraphSettings(4, size=16)
+    source, settings = old / "pictures", GraphSettings(4, size=16)
     assert build_graphs(source, out, settings, IN_PROCESS).manifest["format_version"] == 1
     with pytest.raises(HiergraphError, match="mirror was True and is now False"):
         build_graphs(source, out, replace(settings, mirror=False), IN_PROCESS)
