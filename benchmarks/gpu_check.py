@@ -59,7 +59,7 @@ class Check:
             ours["bfloat16"] = self.epochs(run)
         if self.device.type == "cuda":  # a CPU has the fused kernels instead
             ours["bfloat16, compiled"] = self.epochs(run, compile=True)
-        plain = next(self.epochs(run, plain=True, precision="float32"))["train_loss"]
+        plain = next(self.epochs(run, compile=False, precision="float32"))["train_loss"]
         gap = max(abs(next(epochs)["train_loss"] / plain - 1) for epochs in ours.values())
         with repeatable(True):
             first, second = (next(self.epochs(run))["train_loss"] for _ in range(2))
@@ -84,10 +84,9 @@ class Check:
         train(*work, device=self.device)
         return Run(self.folder)
 
-    def epochs(self, run, compile=False, plain=False, **changes):
+    def epochs(self, run, compile=None, **changes):
         config = replace(run.config, epochs=20, **changes)
         learner = Learner(config, run.store(), run.data, self.device, Ranks(), compile)
-        learner.replays &= not plain
         return fit(learner, lambda: None)
 
 

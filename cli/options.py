@@ -45,7 +45,11 @@ Set = Annotated[
 ]
 Precision = Annotated[str | None, Option(help="auto (the default), float32 or bfloat16.")]
 Compile = Annotated[
-    bool | None, Option(help="Use torch.compile. [default: for long runs of our models on CUDA]")
+    bool | None,
+    Option(
+        help="Use torch.compile. --no-compile also turns CUDA graphs off. "
+        "[default: for long runs of our models on CUDA]"
+    ),
 ]
 Deterministic = Annotated[
     bool, Option("--deterministic", help="Make a GPU's results repeat, at some cost in speed.")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-_MARKDOWN = re.compile(r"[\\|*`~$&\[\]]|<(?! )|(?<![^\W_])_|_(?![^\W_])")
+_MARKDOWN = re.compile(r"[\\|*`~$&\[\]]|<(?![ =])|(?<![^\W_])_|_(?![^\W_])")
 
 
 def print_json(value: object) -> None:

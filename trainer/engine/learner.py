@@ -56,7 +56,8 @@ class Learner:
         self.task, self.classes, self.stage = task_of(data), store.classes, MODELS[config.model]
         steps = math.ceil(store.splits["train"] / (config.batch_size * ranks.count))
         ours_on_cuda = device.type == "cuda" and self.stage.is_ours
-        self.replays = ours_on_cuda and ranks.count == 1 and not config.pixels
+        is_recordable = ours_on_cuda and ranks.count == 1 and not config.pixels
+        self.replays = is_recordable and compile is not False
         if compile is None:
             is_long = steps * config.epochs >= STEPS_THAT_REPAY_COMPILING
             compile = ours_on_cuda and is_long and triton_runs(device.index)

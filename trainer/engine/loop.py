@@ -26,7 +26,7 @@ STEPS_BETWEEN_LOOKS = 200
 
 def fit(learner: Learner, on_step: Callable[[], object]) -> Iterator[Record]:
     """Train until the schedule ends, and yield each epoch's figures once they are recorded."""
-    step: Step = partial(_step, learner, learner.network())
+    step: Step = partial(learn_from, learner, learner.network())
     if learner.replays:
         step = Replayed(step, learner.device)
     while not has_ended(learner.config, learner.history):
@@ -38,8 +38,8 @@ def fit(learner: Learner, on_step: Callable[[], object]) -> Iterator[Record]:
         yield row
 
 
-def _step(learner: Learner, network: nn.Module, batch: Batch) -> Tensor:
-    """Learn from one batch, and return its figures. Nothing here waits for the device."""
+def learn_from(learner: Learner, network: nn.Module, batch: Batch) -> Tensor:
+    """One step, which returns its figures. Nothing here waits for the device."""
     config, task = learner.config, learner.task
     batch = augment(batch, config.augmentation)
     with learner.autocast(), learner.compiling_only(batch):

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Batch
 
+from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.trainer.data.fields import shallow_copy
 
 Step = Callable[[Batch], Tensor]
@@ -35,15 +36,24 @@ class Replayed:
             return self._on_own_stream(batch)
         if shape not in self._recorded:
             graph = torch.cuda.CUDAGraph()
-            # The loader's thread goes on pinning memory meanwhile.
-            recording = torch.cuda.graph(graph, self._pool, self._stream, "thread_local")
-            with torch.cuda.device(self._device), recording:
-                self._recorded[shape] = graph, tensors, self._step(shallow_copy(batch))
+            self._recorded[shape] = graph, tensors, self._record(graph, batch)
         graph, inputs, output = self._recorded[shape]
         for recorded, new in zip(inputs, tensors, strict=True):
             recorded.copy_(new)
         graph.replay()
         return output.clone()
+
+    def _record(self, graph: torch.cuda.CUDAGraph, batch: Batch) -> Tensor:
+        # The loader's thread goes on pinning memory meanwhile.
+        recording = torch.cuda.graph(graph, self._pool, self._stream, "thread_local")
+        try:
+            with torch.cuda.device(self._device), recording:
+                return self._step(shallow_copy(batch))
+        except RuntimeError as error:
+            raise HiergraphError(
+                f"A training step cannot be recorded as a CUDA graph here: {error}\n"
+                "Run again with --no-compile."
+            ) from error
 
     def _on_own_stream(self, batch: Batch) -> Tensor:
         """Libraries set up for each stream, which they cannot do while it is being recorded."""
