@@ -20,6 +20,7 @@ def progress_bar(label: str, total: int, unit: str, done: int = 0, hide: bool = 
         initial=done,
         unit=f" {unit}",
         disable=hide,
+        position=None if sys.stderr.isatty() else 0,  # or an inner bar writes cursor codes
         mininterval=interval,
         maxinterval=2 * interval,
         smoothing=0.05,

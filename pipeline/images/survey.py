@@ -10,7 +10,7 @@ import numpy as np
 from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.images.decoding import Content, Decoder, Raster, Shape
 from hiergraph.pipeline.images.pixels import PixelFormat, opaque_value
-from hiergraph.pipeline.images.ranges import fit_ranges, sample_windows
+from hiergraph.pipeline.images.ranges import fit_ranges, sample_windows, usual_range
 from hiergraph.pipeline.sources.samples import TRAIN, Samples
 
 _IMAGES = 128
@@ -75,7 +75,11 @@ def fit_pixel_format(glances: Sequence[Glance], rgb_bands: Sequence[int] | None)
         if glance.windows is not None
     ]
     is_float = any(glance.is_float for glance in alike)
-    return PixelFormat(bands, rgb, fit_ranges(deep, bands, is_float) if deep else None)
+    ranges = fit_ranges(deep, bands, is_float) if deep else None
+    if ranges and len(deep) <= len(alike) / 2 and np.min(ranges) > 0:
+        with suppress(ValueError):  # 8-bit images are not stretched, so neither are a few others
+            ranges = [usual_range(np.array(ranges))] * bands
+    return PixelFormat(bands, rgb, ranges)
 
 
 def _glance(raster: Raster) -> Glance:

@@ -16,6 +16,7 @@ from hiergraph.pipeline.sources.tree import Folder, Route, groups_within, is_str
 from hiergraph.pipeline.sources.words import (
     BATCH_WORDS,
     GROUP_WORDS,
+    SPLIT_HINTS,
     is_plain,
     split_folders,
     split_named,
@@ -155,7 +156,8 @@ def _is_class_like(folder: Folder, others: list[Folder]) -> bool:
 
 def _check_not_batches(folders: list[Folder]) -> None:
     """In `fold1/cat` and `fold2/cat`, or `patient1/cat`, the classes seem to lie one level down."""
-    named = [f for f in folders if not (BATCH_WORDS | GROUP_WORDS).isdisjoint(words(f.name)[:1])]
+    no_classes = BATCH_WORDS | GROUP_WORDS | SPLIT_HINTS
+    named = [folder for folder in folders if not no_classes.isdisjoint(words(folder.name)[:1])]
     counts = Counter(name for folder in named for name in folder.children)
     shared = [name for name, count in counts.items() if count > 1]
     # Subjects may be the classes, each with subfolders that are numbered alike.

@@ -23,6 +23,12 @@ PLAIN_WORDS = IMAGE_WORDS | {
 # What samples come from, and what they are filed in. Neither is a class.
 GROUP_WORDS = frozenset({"patient", "subject", "participant", "speaker", "writer", "video"})
 BATCH_WORDS = frozenset({"fold", "split", "batch", "part", "session", "site"})
+# These may name a split, but too doubtfully to say which.
+SPLIT_HINTS = frozenset(
+    {"learn", "learning", "fit", "tr", "te", "ts", "va", "eval", "evaluation", "seen", "unseen"}
+    | {"public", "private", "gallery", "query", "internal", "external", "development", "set"}
+    | {"apprentissage", "entrenamiento", "prueba", "treino", "treinamento", "teste"}
+)
 
 _Reading = tuple[int | None, tuple[str, ...]]
 """The split that a name mentions, and its other words."""

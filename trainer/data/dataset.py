@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -47,6 +47,16 @@ class GraphDataset(Dataset):
         self._keeps_arrays = adj == "complete" or pixels
         self._arrays: dict[int, Arrays] = {}
         self._finished: dict[int, Sequence[Data]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker reads its own parts: sending it a tensor takes a file descriptor."""
+        return vars(self) | {"_arrays": {}, "_finished": {}}
+
+    def __copy__(self) -> Self:
+        """PyG slices and shuffles by copying, and the copies share what has been read."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     @property
     def num_classes(self) -> int:

@@ -61,7 +61,7 @@ def train_side_by_side(
             yield ended
     finally:
         for pool in pools.values():
-            pool.shutdown(kill_workers=True)
+            pool.shutdown(kill_workers=bool(running))
 
 
 def _seats(runs: int, jobs: int | None, device: str | None) -> list[str]:

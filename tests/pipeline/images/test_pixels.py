@@ -148,3 +148,10 @@ def test_only_cifar_is_mirrored_unasked(tmp_path, benchmark, asked, mirrored):
     samples = samples_of([path], benchmark=benchmark)
     image = GraphEncoder(GraphSettings(mirror=asked)).fitted(samples).encode(path, 0, 1).image
     assert (image[16, 8, 0] > image[16, 24, 0]) == mirrored
+
+
+def test_a_few_dim_deep_images_among_8_bit_ones_keep_their_contrast(tmp_path):
+    dim = COLOURS[:2] // 4 + 20
+    deep = write(tmp_path / "deep", dim * np.uint16(16), ".tif", photometric="rgb")
+    encoder = fitted([*write(tmp_path / "plain", COLOURS), *deep])
+    np.testing.assert_array_equal(pixels_of(encoder, deep[0]), dim[0])

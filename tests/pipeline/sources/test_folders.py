@@ -106,6 +106,8 @@ def test_a_class_may_sound_like_a_split(tmp_path, opened, name, inner):
         (under("v1/train/{}", "v1/test/{}", "v2/train/{}", "v2/test/{}"), "v1, v2, or cat, dog"),
         (under("train/{}") | {"test/cta": 2}, "no training samples of the classes cta"),
         (under("fold1/{}", "fold2/{}"), "could be fold1, fold2, or cat, dog"),
+        (under("learn/{}", "evaluation/{}", classes="abcd"), "could be evaluation, learn, or a"),
+        (under("tr/{}", "te/{}", classes="abcd"), "could be te, tr, or a"),
         (under("train/patient1/{}", "train/patient2/{}"), "train/patient2, or cat, dog"),
         (under("oslo/{}", "rome/{}"), "classes are oslo, rome, and the groups cat, dog"),
         (under("val/{}", "test/{}"), "no train folder"),

@@ -1,4 +1,5 @@
 import io
+import pickle
 
 import numpy as np
 import pytest
@@ -125,6 +126,14 @@ def test_each_sample_from_a_data_set_is_its_own_object(graph_store):
     assert changed.is_node_attr("level")
     assert dataset[0].x is not None
     assert dataset[0].prepared
+
+
+def test_a_worker_is_sent_no_samples_but_a_slice_shares_them(graph_store):
+    dataset = GraphDataset(graph_store)
+    untouched, first = len(pickle.dumps(dataset)), dataset[0]
+    assert len(pickle.dumps(dataset)) < untouched + first.x.nbytes
+    assert torch.equal(pickle.loads(pickle.dumps(dataset))[0].x, first.x)
+    assert dataset[:3][0].x is first.x
 
 
 def test_a_sample_is_saved_without_the_rest_of_its_part(graph_store):

@@ -12,6 +12,7 @@ import jinja2
 from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.messages import say
 from hiergraph.pipeline.store.layout import Record, Store
+from hiergraph.trainer.engine.devices import choose_device
 from hiergraph.trainer.runs.cells import cells
 from hiergraph.trainer.runs.evaluation import apply_run
 from hiergraph.trainer.runs.folder import WEIGHTS
@@ -58,7 +59,7 @@ def write_report(
         run.mismatch(data, allow_mismatch)  # before any run is scored
         name = run.name if distinct_names else run.address
         groups.setdefault(data.digest, (data, {}))[1][name] = run
-    room = SAMPLE_BYTES / len(groups)
+    room, device = SAMPLE_BYTES / len(groups), str(choose_device(device))
     sections = [_section(*group, device, allow_mismatch, room) for group in groups.values()]
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "web"),
