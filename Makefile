@@ -71,7 +71,7 @@ dgcnn-study: points
 	$(HIERGRAPH) dgcnn-study $(CLOUD_STORE) --out $(call run_folder,$(CLOUDS)-study) --experiments $(call quote,$(EXPERIMENTS)) $(BUDGET)
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # mypy finds packages by folder name, so it sees ours through links.
 lint: $(READY)

@@ -55,7 +55,7 @@ class GraphDataset(Dataset):
     def __copy__(self) -> Self:
         """PyG slices and shuffles by copying, and the copies share what has been read."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__.update(self.__dict__)
         return twin
 
     @property
