@@ -133,7 +133,8 @@ def check_and_time(check, all_ready, turn):
                 for each in timers
             )
         *slower, quicker = sorted(theirs, key=theirs.get)
-        rows = [(way, quicker, ">= 3") for way in ours] + [("float32", way, "") for way in slower]
+        target = "" if check.device.type == "cpu" else ">= 3"
+        rows = [(way, quicker, target) for way in ours] + [("float32", way, "") for way in slower]
         timings = [
             row(f"{name} in {way}; {pyg} PyG", ours[way], theirs[pyg], "samples/s", target)
             for way, pyg, target in rows

@@ -4,17 +4,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from hiergraph.pipeline.jit import processor_has
+
 _WORTHWHILE = 2**23  # multiplications: oneDNN compiles code for each new shape
 _MOST_OUTPUTS = 4096  # it repacks the weight for each call, which a large cloud's kNN cannot repay
+_ONEDNN_IS_QUICKER = processor_has("avx512f") and torch.backends.mkldnn.is_available()
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`functional.linear` through oneDNN. Torch's own choice, MKL, is half as quick on AMD's cores.
+    """`functional.linear` through oneDNN. Torch's own choice, MKL, leaves AMD's AVX-512 unused.
 
     Torch sends a convolution to oneDNN if it is dilated, which a 1 x 1 window does not notice.
     """
     pays = len(x) * weight.numel() >= _WORTHWHILE and len(weight) <= _MOST_OUTPUTS
-    if not (pays and torch.backends.mkldnn.is_available()):
+    if not (pays and _ONEDNN_IS_QUICKER):
         return functional.linear(x, weight, bias)
     image = x.contiguous()[None, :, None].permute(0, 3, 1, 2)
     mapped = functional.conv2d(image, weight[:, :, None, None], bias, dilation=(1, 2))

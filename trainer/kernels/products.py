@@ -32,7 +32,8 @@ def product(out: Any, start: Any, x: Any, weight: Any, paired: bool, ahead: Any)
     """
     step, floats = int(len(start) > 1), x.itemsize // 4
     if not paired:
-        _product(out, start, step, x, floats, 1, weight, False, ahead, 0)
+        # Given a constant 1, LLVM unrolls and spills one of AVX2's sums, which halves the rate.
+        _product(out, start, step, x, floats, min(len(x), 1), weight, False, ahead, 0)
         return
     rounded = carray(on_stack(x, _HALF_BLOCK), _HALF_BLOCK)
     for first in range(0, len(x), _BLOCK):
