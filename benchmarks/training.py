@@ -97,7 +97,8 @@ def limit_of(trained):
     samples = next(iter(trained.loader(trained.store(), "train"))).to_data_list()[:4]
     model = trained.model.double().train()  # float64 keeps the kernels from hiding any product
     counter = FlopCounterMode(display=False)
-    counter.mod_tracker = MagicMock()  # its hooks would make EdgeConv multiply edge by edge
+    # The tracker's hooks would make EdgeConv multiply edge by edge.
+    counter.mod_tracker = MagicMock(parents={"Global"})
     with counter:
         for sample in samples:  # one by one, so that each graph is counted at its own depth
             sample.apply(lambda each: each.double() if each.is_floating_point() else each)
