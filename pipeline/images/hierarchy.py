@@ -13,6 +13,9 @@ from hiergraph.pipeline.images.stages import PluginError, register_hierarchy
 from hiergraph.pipeline.images.watershed import made_binary, watershed_by_area
 from hiergraph.pipeline.jit import kernel
 
+# Higra's docstrings give dozens of these when Python first compiles it.
+warnings.filterwarnings("ignore", category=SyntaxWarning, module=r".*\bhigra\b")
+
 Hierarchy = tuple[np.ndarray, np.ndarray]
 
 
@@ -73,8 +76,7 @@ def none(image: np.ndarray, superpixels: np.ndarray) -> Hierarchy:
 
 def _higra() -> Any:
     try:
-        with warnings.catch_warnings(action="ignore", category=SyntaxWarning):  # its docstrings
-            import higra
+        import higra
     except ModuleNotFoundError:
         raise PluginError(
             "This hierarchy needs Higra: `pip install higra`, which on Linux for ARM compiles it. "

@@ -33,7 +33,7 @@ class Launches(TorchDispatchMode):
     [
         {"model": "hgcic", "augmentation": "drop+jitter"},
         {"model": "hgcic-plus", "dropout": 0.1},
-        {"model": "g4gcn", "recipe": "paper", "batch_size": 8},
+        {"model": "g4gcn", "recipe": "paper"},
         {"model": "dgcnn", "points": 16, "k": 3, "augmentation": "stretch+mirror+shift+drop"},
         {"model": "dgcnn", "points": 16, "k": 3, "recipe": "paper"},
         {"model": "pointnet", "points": 16},
