@@ -24,7 +24,7 @@ def time_to_accuracy(scratch):
         _seconds_to_reach(store, scratch / name, options)
         for name, options in (("quick", QUICKEST), ("usual", usual))
     )
-    what = "the quickest recipe; `fast` at full depth on `paper` columns"
+    what = "the quickest recipe; fast at full depth on paper columns"
     yield row(what, quick, default, "s", "<= 0.25")
 
 

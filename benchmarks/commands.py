@@ -22,11 +22,11 @@ def start_up(scratch):
     Image.fromarray(data.chelsea()).save(scratch / "cat.jpg")
     icosphere(4).export(scratch / "ball.off")
     ours = seconds(HIERGRAPH, "--help")
-    yield row("`--help`; importing Typer", ours, importing("typer"), "s", "under 0.3 s")
+    yield row("--help; importing Typer", ours, importing("typer"), "s", "under 0.3 s")
     floor = importing("torch, torch_geometric")
     for model, file in (("hgcic-cifar10", "cat.jpg"), ("dgcnn-modelnet10", "ball.off")):
         ours = seconds(HIERGRAPH, "predict", model, scratch / file)
-        yield row(f"`predict {model}`; importing torch and PyG", ours, floor, "s", "under 1 s more")
+        yield row(f"predict {model}; importing torch and PyG", ours, floor, "s", "under 1 s more")
 
 
 def every_command(scratch):
@@ -34,7 +34,7 @@ def every_command(scratch):
     list(_time_commands(scratch / "warm-up", 16, 32, 8, compare=False))
     for size, photos, side, meshes in (("small", 40, 48, 20), ("large", 1200, 64, 600)):
         for name, ours, plain in _time_commands(scratch / size, photos, side, meshes):
-            yield row(f"`{name}`, {size}", ours, plain, "s")
+            yield row(f"{name}, {size}", ours, plain, "s")
 
 
 def _time_commands(folder, photo_count, side, mesh_count, compare=True):

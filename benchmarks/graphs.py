@@ -40,7 +40,7 @@ def processor_ms(functions, items, repeats=5):
 def against_slic(what, images, segments, target="", **options):
     ours = partial(image_to_graph, segments=segments, **options)
     times = processor_ms([ours, partial(bare_slic, n_segments=segments)], images)
-    return row(f"{what}, {segments:,} segments; `slic`", *times, "ms", target)
+    return row(f"{what}, {segments:,} segments; slic", *times, "ms", target)
 
 
 def photographs(width, height):
@@ -55,15 +55,13 @@ def one_image(scratch):
     yield against_slic("224 px", photographs(224, 224), 200, "<= 1")
     yield against_slic("1000 x 872", [data.hubble_deep_field()], 1000)
     for features in ("paper", "basic"):
-        yield against_slic(f"`{features}` at 32 px", images, 20, features=features)
+        yield against_slic(f"{features} at 32 px", images, 20, features=features)
     paper = partial(image_to_graph, features="paper")
-    yield row(
-        "`paper`; the plain version", *processor_ms([paper, plain_graph], images[:2], 1), "ms"
-    )
+    yield row("paper; the plain version", *processor_ms([paper, plain_graph], images[:2], 1), "ms")
     for side, arrays in ((32, images), (512, [data.astronaut()])):
         tensors = torch.from_numpy(np.array(arrays)).permute(0, 3, 1, 2) / 255
         transforms = ToHierarchy(size=side), ToSLIC(n_segments=20, slic_zero=True)
-        yield row(f"`ToHierarchy` at {side} px; `ToSLIC`", *processor_ms(transforms, tensors), "ms")
+        yield row(f"ToHierarchy at {side} px; ToSLIC", *processor_ms(transforms, tensors), "ms")
 
 
 def more_segments(scratch):
@@ -94,7 +92,7 @@ def stages(scratch):
     for kind, registry in (("segmenter", SEGMENTERS), ("hierarchy", HIERARCHIES)):
         for name in list(registry)[1:]:
             times = processor_ms([partial(default, **{kind: name}), default], images, 2)
-            yield row(f"`--{kind} {name}`; the default", *times, "ms")
+            yield row(f"--{kind} {name}; the default", *times, "ms")
 
 
 def photo_folder(scratch):
@@ -113,7 +111,7 @@ def photo_folder(scratch):
     for segments in (20, 200):
         ours = seconds_each(build, [segments], 1) / len(files)
         bare = seconds_each(partial(decode_and_segment, segments=segments), files, 1)
-        yield row(f"{segments} segments; decoding and `slic`", 1e3 * ours, 1e3 * bare, "ms", "<= 1")
+        yield row(f"{segments} segments; decoding and slic", 1e3 * ours, 1e3 * bare, "ms", "<= 1")
 
 
 def whole_build(scratch):
@@ -122,9 +120,7 @@ def whole_build(scratch):
     image_to_graph(images[0])  # so that the workers find the kernels cached
     usage = run(HIERGRAPH, "graphs", "cifar10", "--out", scratch / "store")
     serial = CIFAR_GRAPHS * seconds_each(bare_slic, images)
-    yield row(
-        f"CIFAR-10; {CIFAR_GRAPHS:,} serial `slic` calls", usage.seconds, serial, "s", "<= 0.7"
-    )
+    yield row(f"CIFAR-10; {CIFAR_GRAPHS:,} serial slic calls", usage.seconds, serial, "s", "<= 0.7")
     size = sum(file.stat().st_size for file in (scratch / "store").rglob("*") if file.is_file())
     yield row("the store's size; the limit", size / 1e9, 2.3, "GB", "<= 1")
     yield row("peak memory of all processes; the limit", usage.gigabytes, 2, "GB", "< 1")

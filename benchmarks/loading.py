@@ -36,5 +36,5 @@ def compare(store, adj, name):
             started = time.perf_counter()
             graphs = sum(len(batch) for batch in batches)
             rates[which] = max(rates[which], graphs / (time.perf_counter() - started))
-    yield row(f"{name}: `ShardLoader`", rates["ours"], rates["plain"], "graphs/s", ">= 2")
-    yield row(f"{name}: `GraphDataset`", rates["dataset"], rates["list"], "graphs/s", ">= 0.8")
+    yield row(f"{name}: ShardLoader", rates["ours"], rates["plain"], "graphs/s", ">= 2")
+    yield row(f"{name}: GraphDataset", rates["dataset"], rates["list"], "graphs/s", ">= 0.8")

@@ -61,7 +61,6 @@ def seconds_each(function, items, repeats=3):
 def row(what, ours, baseline, unit, target=""):
     """A table row. The ratio is ours over the baseline's."""
     figures = (f"{value:,.0f}" if value >= 100 else f"{value:.3g}" for value in (ours, baseline))
-    what = what.replace("`", "")
     return [what, *(f"{figure} {unit}" for figure in figures), f"{ours / baseline:.3g}", target]
 
 

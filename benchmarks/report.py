@@ -21,7 +21,7 @@ def large_report(scratch):
     runs, report, empty = _six_runs(scratch), scratch / "report.html", scratch / "empty.html"
     written = run(HIERGRAPH, "report", *runs, "--out", report).seconds
     scored = run(HIERGRAPH, "table", *runs).seconds
-    yield row("`report` on six runs; `table` on them", written, scored, "s")
+    yield row("report on six runs; table on them", written, scored, "s")
     empty.write_text(f"<meta charset=utf-8><script>{get_plotlyjs()}</script>", "utf-8")
     sizes = (page.stat().st_size / 1e6 for page in (report, empty))
     yield row("its size; Plotly's", *sizes, "MB", "under 10 MB")
@@ -41,7 +41,7 @@ def commands(scratch):
         ours = (HIERGRAPH, "show", file, "--segments", segments, "--out", scratch / "figure.png")
         plain = (HIERGRAPH.with_name("python"), "-m", "benchmarks.plain", "show", file)
         seconds = (seconds_each(lambda one: run(*one), [command], 2) for command in (ours, plain))
-        yield row(f"`show`, {side} px and {segments:,} segments", *seconds, "s")
+        yield row(f"show, {side} px and {segments:,} segments", *seconds, "s")
 
 
 def _six_runs(scratch):

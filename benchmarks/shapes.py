@@ -19,7 +19,7 @@ def meshes(scratch):
     files = files[:: max(len(files) // 60, 1)]
     ours = seconds_each(PointEncoder(PointSettings()).encode, files)
     pyg = seconds_each(lambda file: SamplePoints(4096)(read_off(str(file))), files, 1)
-    yield row("a mesh; `read_off` and `SamplePoints`", 1 / ours, 1 / pyg, "meshes/s", ">= 3")
+    yield row("a mesh; read_off and SamplePoints", 1 / ours, 1 / pyg, "meshes/s", ">= 3")
     yield row("all of ModelNet10; the limit", usage.seconds, 40, "s", "< 1")
     yield from _other_formats(scratch)
 

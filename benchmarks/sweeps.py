@@ -17,4 +17,4 @@ def short_runs(scratch):
         one_by_one += run(HIERGRAPH, "train", store, *options).seconds
     lists = ("--vary", f"adj={','.join(ADJACENCIES)}", "--vary", f"seed={','.join(SEEDS)}")
     swept = run(HIERGRAPH, "sweep", store, "--out", scratch / "sweep", *lists, *budget).seconds
-    yield row("six runs; six `train` commands", swept, one_by_one, "s", "<= 0.7")
+    yield row("six runs; six train commands", swept, one_by_one, "s", "<= 0.7")

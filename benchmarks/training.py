@@ -56,7 +56,7 @@ def large_cloud(scratch):
     yield row("DGCNN on 50,000 points, peak memory; the limit", usage.gigabytes, 2, "GB", "< 1")
     x = torch.randn(50_000, 64)
     block = seconds_each(lambda rows: torch.cdist(rows, x).topk(20, largest=False), [x[:500]])
-    yield row("its time; four kNN searches by `cdist` and `topk`", usage.seconds, 400 * block, "s")
+    yield row("its time; four kNN searches by cdist and topk", usage.seconds, 400 * block, "s")
 
 
 def compare(name, store, options, steps, target, scratch):

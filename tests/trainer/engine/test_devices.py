@@ -1,12 +1,12 @@
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from hiergraph.trainer.engine import loop
 from hiergraph.trainer.engine.devices import choose_device, repeatable
 from hiergraph.trainer.engine.learner import Learner
 from hiergraph.trainer.engine.presets import make_config
 from hiergraph.trainer.engine.ranks import Ranks
+from tests.launches import WAITS, Launches
 
 
 def test_a_gpu_that_runs_no_kernel_is_passed_over(monkeypatch, capsys):
@@ -23,24 +23,13 @@ def test_repeatable_runs_leave_torch_as_it_was():
     assert not torch.are_deterministic_algorithms_enabled()
 
 
-class Waits(TorchDispatchMode):
-    """Counts the operations for which a GPU's host would wait."""
-
-    count = 0
-
-    def __torch_dispatch__(self, operation, _, arguments=(), options=None):
-        name = operation.overloadpacket.__name__
-        self.count += name in ("_local_scalar_dense", "nonzero", "is_nonzero", "masked_select")
-        return operation(*arguments, **options or {})
-
-
 def test_the_loop_waits_once_in_many_steps(graph_store):
     from tests import stock_models  # noqa: F401
 
     config = make_config({"model": "tempered", "batch_size": 8, "epochs": 1}, graph_store)
     learner = Learner(config, graph_store, graph_store.manifest, torch.device("cpu"), Ranks())
     counts = []
-    with Waits() as waits:
-        next(loop.fit(learner, lambda: counts.append(waits.count)))
+    with Launches() as launches:
+        next(loop.fit(learner, lambda: counts.append(len(launches.named(*WAITS)))))
     assert len(counts) == 9
     assert counts[-1] - counts[2] == 0

@@ -2,30 +2,13 @@
 
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_map_only
 
 from hiergraph.trainer.engine.learner import Learner
 from hiergraph.trainer.engine.loop import learn_from
 from hiergraph.trainer.engine.ranks import Ranks
 from hiergraph.trainer.nn import batch_norm, gated, hgcic_plus, neighbours, shortcuts
 from hiergraph.trainer.runs.training import Request
-
-NEEDS_THE_HOST = ("_local_scalar_dense", "nonzero", "lift_fresh", "masked_select", "unique")
-
-
-class Launches(TorchDispatchMode):
-    """Each operation, with its tensors' shapes and the numbers that a recording would freeze."""
-
-    def __init__(self):
-        super().__init__()
-        self.seen = []
-
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        if operation.namespace == "aten":
-            shapes = tree_map_only(torch.Tensor, lambda tensor: tensor.shape, (args, kwargs))
-            self.seen.append((operation.name(), shapes))
-        return operation(*args, **kwargs or {})
+from tests.launches import WAITS, Launches
 
 
 @pytest.mark.parametrize(
@@ -60,4 +43,4 @@ def test_steps_of_one_shape_launch_the_same_at_any_rate(
     _, second, third = launches  # the first makes the optimisers' state
     assert len(second) > 100
     assert second == third
-    assert not [name for name, _ in second if any(word in name for word in NEEDS_THE_HOST)]
+    assert not step.named(*WAITS, "lift_fresh")  # that one copies from the host

@@ -9,12 +9,12 @@ import torch
 from torch import nn
 from torch._dynamo.testing import CompileCounter
 from torch.nn.utils import parametrize
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from hiergraph.pipeline import HiergraphError
 from hiergraph.trainer import G4GCN, HGCIC, GatedGCN, ShardLoader
 from hiergraph.trainer.kernels import knn
 from hiergraph.trainer.nn.registry import MODELS, register_model
+from tests.launches import Launches
 from tests.oracles.networks import as_pyg
 from tests.support import assert_near, randomise_norms
 
@@ -57,20 +57,6 @@ def results(model, batch, rows=None):
     """The logits and every gradient, none of which may be missing."""
     logits = model(batch)[:rows]
     return [logits, *torch.autograd.grad(logits.square().sum(), model.parameters())]
-
-
-class Recorder(TorchDispatchMode):
-    """Each operation's name, and the shapes of its results."""
-
-    def __init__(self):
-        super().__init__()
-        self.names, self.shapes = set(), set()
-
-    def __torch_dispatch__(self, operation, types, arguments=(), options=None):
-        result = operation(*arguments, **options or {})
-        self.names.add(operation.overloadpacket.__name__)
-        self.shapes |= {result.shape} if isinstance(result, torch.Tensor) else set()
-        return result
 
 
 @every_model
@@ -203,9 +189,9 @@ def test_a_padded_epoch_in_float32_compiles_a_few_times(graph_store, name, argum
 def test_a_step_reads_no_value_and_reaches_every_parameter(batch_for, name, arguments):
     """Meta tensors have no values. MPS lacks the named operations, or they do not repeat."""
     model, batch = small(name, **arguments).to("meta"), batch_for(name).to("meta")
-    with Recorder() as seen:
+    with Launches() as step:
         results(model, batch)
-    assert not [each for each in seen.names if "embedding_bag" in each or "segment" in each]
+    assert not step.named("embedding_bag", "segment")
 
 
 def test_hgcics_repeats_reach_every_parameter_on_the_smallest_graphs():
@@ -219,11 +205,12 @@ def test_hgcics_repeats_reach_every_parameter_on_the_smallest_graphs():
 def test_dgcnn_keeps_no_row_for_each_edge_and_no_square_matrix(batch_for, monkeypatch):
     monkeypatch.setattr(knn, "BLOCK", 5000)
     model, batch = small("dgcnn", torch.float64, k=7), batch_for("dgcnn", torch.float64, points=99)
-    with Recorder() as seen:
+    with Launches() as step:
         results(model, batch)
-    assert (4 * 99, 7) in seen.shapes
-    assert not [shape for shape in seen.shapes if shape[-2:] == (99, 99)]
-    assert not [s for s in seen.shapes if s.numel() > 4 * 99 * 7 and s.numel() % (99 * 7) == 0]
+    shapes = {launch.shape for launch in step.seen if launch.shape}
+    assert (4 * 99, 7) in shapes
+    assert not [shape for shape in shapes if shape[-2:] == (99, 99)]
+    assert not [s for s in shapes if s.numel() > 4 * 99 * 7 and s.numel() % (99 * 7) == 0]
 
 
 @pytest.mark.parametrize(
