@@ -52,7 +52,7 @@ def print_metrics(metrics: dict[str, Any]) -> None:
         row = metrics["per_class"][name]
         mistakes = {other: n for other, n in zip(names, counts, strict=True) if n and other != name}
         worst = max(mistakes, key=mistakes.__getitem__, default=None)
-        scores = [f"{row[key]:.1%}" for key in columns]
+        scores = [f"{row[key]:.1%}" if row["samples"] else "" for key in columns]
         table.append(
             [name, str(row["samples"]), *scores, f"{worst} ({mistakes[worst]})" if worst else ""]
         )

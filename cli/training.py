@@ -102,10 +102,11 @@ def ablation(
     depth: o.Depth = None,
     device: o.Device = None,
     jobs: o.Jobs = None,
+    overwrite: o.Overwrite = False,
 ) -> None:
     """Sweep the nine models of the HGCIC paper's ablation, and print their table."""
     budget = TrainSettings(recipe=recipe, epochs=epochs)
-    print_table(cells(_study(store, out, studies.ablation(depth), budget, device, jobs)))
+    print_table(_study(store, out, studies.ablation(depth), budget, device, jobs, overwrite))
 
 
 def dgcnn_study(
@@ -116,18 +117,22 @@ def dgcnn_study(
     epochs: o.Epochs = None,
     device: o.Device = None,
     jobs: o.Jobs = None,
+    overwrite: o.Overwrite = False,
 ) -> None:
-    """Sweep the DGCNN study's baseline and experiments, and print our table beside its own."""
+    """Sweep the DGCNN study's baseline and experiments, and print their table.
+
+    On ModelNet10's stratified split, the study's own figures stand beside it.
+    """
     pairs = [re.fullmatch(r"(\d+):(\d+)", word) for word in experiments.replace(",", " ").split()]
     if not all(pairs):
         raise HiergraphError(f'--experiments must be like "512:10 1024:20", not {experiments!r}.')
     runs = studies.dgcnn_study((int(pair[1]), int(pair[2])) for pair in pairs if pair)
-    lines = cells(
-        _study(store, out, runs, TrainSettings(recipe=recipe, epochs=epochs), device, jobs)
-    )
+    budget = TrainSettings(recipe=recipe, epochs=epochs)
+    lines = _study(store, out, runs, budget, device, jobs, overwrite)
     from hiergraph.pipeline import Store
 
-    if Store(store).manifest["settings"]["split"] == "stratified":
+    data = Store(store).manifest
+    if data["settings"]["split"] == "stratified" and set(data["classes"]) == studies.MODELNET10:
         theirs = ["the study: accuracy / class mean / precision / F1"]
         theirs += [studies.DGCNN_STUDY.get(name, "") for name in runs]
         lines = [[*line, figures] for line, figures in zip(lines, theirs, strict=True)]
@@ -141,10 +146,12 @@ def _study(
     budget: TrainSettings,
     device: str | None,
     jobs: int | None,
-) -> list[dict[str, Any]]:
+    overwrite: bool,
+) -> list[list[str]]:
     with quick_imports():
         from hiergraph.trainer import table
         from hiergraph.trainer.runs.sweep import train_all
 
     runs = {name: budget.given() | settings for name, settings in runs.items()}
-    return table(train_all(store, out, runs, device=device, jobs=jobs), device=device)
+    folders = train_all(store, out, runs, device=device, jobs=jobs, overwrite=overwrite)
+    return cells(table(folders, device=device))

@@ -39,6 +39,8 @@ def test_from_cifar_by_name_to_predictions(cli, pictures, tmp_path, monkeypatch)
         ("train {graphs} --out run --device abacus", "--device abacus"),
         ("train {clouds} --out run --points 8 --k 9", "--k must be from 1 to 8"),
         ("train {clouds} --out run --batch-size 1", "--batch-size"),
+        ("sweep {graphs} --out runs --vary segments=4,9", "--vary store="),
+        ("predict {run} {clouds}", "takes images"),
         ("train typo --out run", "typo does not exist"),
         ("evaluate typo {graphs}", "typo is not a run"),
         ("evaluate {run} {clouds}", "takes graphs"),
@@ -80,6 +82,13 @@ def test_studies_print_their_tables_and_resume(cli, pictures, cloud_store, tmp_p
         table = cli(*command)
         assert len(table.splitlines()) == 2 + rows
         assert cli(*command) == table
+    assert len(cli(*study, "--recipe", "paper", "--overwrite").splitlines()) == 5
+
+
+def test_the_studys_figures_are_for_its_own_data(cli, meshes, tmp_path):
+    cli("points", meshes, "--out", tmp_path / "store", "--split", "stratified", "--points", 16)
+    options = "--experiments", "16:4", "--epochs", 1, "--jobs", 1
+    assert "the study" not in cli("dgcnn-study", tmp_path / "store", "--out", tmp_path, *options)
 
 
 def test_a_store_may_be_named_after_its_data_set(cli, tmp_path, monkeypatch):

@@ -38,6 +38,8 @@ class Outcome:
     embedded: np.ndarray = field(default_factory=_none)
     """The samples whose rows `embeddings` has."""
     names: list[str] = field(default_factory=list)
+    files: list[int] = field(default_factory=list)
+    """Keys of the samples' bytes, since names such as `x_test[0]` recur in unrelated data."""
     parameters: int = 0
     mismatch: list[str] = field(default_factory=list)
     """How the store differs from what the model was trained on."""

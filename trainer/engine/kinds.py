@@ -10,6 +10,7 @@ from hiergraph.pipeline.store.layout import Record
 
 class Kind:
     command: str
+    samples: str
     suffixes: frozenset[str]
     encoder: str
     default_model: str
@@ -32,7 +33,7 @@ class Kind:
 class Graphs(Kind):
     command, suffixes, default_model, foreign_keys = "graphs", IMAGE_SUFFIXES, "hgcic", ("points",)
     encoder = "hiergraph.pipeline.images.encoder:GraphEncoder"
-    usual_adjacency = "hierarchy"
+    samples, usual_adjacency = "images", "hierarchy"
     recipes: ClassVar = {
         "fast": {
             "optimizer": "muon",
@@ -63,6 +64,7 @@ class Graphs(Kind):
 class Clouds(Kind):
     command, suffixes, default_model, foreign_keys = "points", SHAPE_SUFFIXES, "dgcnn", ("adj",)
     encoder = "hiergraph.pipeline.shapes.encoder:PointEncoder"
+    samples = "meshes or point clouds"
     recipes: ClassVar = {
         "fast": {
             "optimizer": "muon",

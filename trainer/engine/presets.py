@@ -35,6 +35,11 @@ def make_config(given: Record, store: Store, parent: Config | None = None) -> Co
         known = {
             argument_key(name): _UNTYPED for name in further if name not in FROM_THE_DATA
         } | known
+    if built := sorted((given.keys() - known.keys()) & store.manifest["settings"].keys()):
+        raise HiergraphError(
+            f"{built[0]} is chosen when a store is built, by `hiergraph {kind.command}`. To "
+            "compare its values, build a store for each and sweep with --vary store=A.zarr,B.zarr."
+        )
     chosen = typed(_under_known_keys(given, known, stage), known)
     check_choice("recipe", recipe := chosen.get("recipe", "fast"), kind.recipes)
 

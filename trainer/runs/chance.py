@@ -2,6 +2,7 @@
 
 import warnings
 from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -44,7 +45,7 @@ def _over_samples(first: Group, second: Group) -> Test:
     from scipy import stats
 
     ours, theirs = (
-        _means([p for _, o in group for p in zip(o.names, o.task.sample_scores(o), strict=True)])
+        _means([pair for _, outcome in group for pair in _by_sample(outcome)])
         for group in (first, second)
     )
     if ours.keys() != theirs.keys():
@@ -54,6 +55,11 @@ def _over_samples(first: Group, second: Group) -> Test:
         wins, differing = int((gaps > 0).sum()), int((gaps != 0).sum())
         return stats.binomtest(wins, differing).pvalue if differing else 1.0, "McNemar's exact test"
     return stats.ttest_1samp(gaps, 0).pvalue, "paired t-test over samples"
+
+
+def _by_sample(outcome: Outcome) -> Iterable[tuple[object, float]]:
+    samples = zip(outcome.names, outcome.files, strict=True)
+    return zip(samples, outcome.task.sample_scores(outcome), strict=True)
 
 
 def _means(pairs: list[tuple[object, float]]) -> dict[object, float]:

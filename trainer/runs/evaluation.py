@@ -117,6 +117,7 @@ def apply_to_split(
         model.cpu()
     known |= {
         "names": names,
+        "files": loader.store.keys(split)["file"].tolist(),
         "embedded": embedded,
         "parameters": sum(map(torch.numel, model.parameters())),
     }

@@ -2,10 +2,23 @@
 
 from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.messages import say
-from hiergraph.pipeline.store.layout import Record
+from hiergraph.pipeline.store.layout import Record, Store
+from hiergraph.trainer.data.options import chosen_columns
 from hiergraph.trainer.engine.learner import Learner
 from hiergraph.trainer.engine.weights import build_model, copy_weights
 from hiergraph.trainer.runs.run import Run
+
+
+def check_columns(parent: Run, store: Store) -> None:
+    """Other columns would not fit the weights, so only another store can mend this."""
+    if store.kind != parent.data["kind"]:
+        return
+    needed = chosen_columns(parent.data, parent.config.columns or "none")
+    if not set(needed) <= set(store.manifest.get("columns", ())):
+        raise HiergraphError(
+            f"--init {parent.address} reads columns that {store} lacks. Rebuild it with "
+            f"`--features {parent.data['settings']['features']}`."
+        )
 
 
 def inherit_data(parent: Run, data: Record) -> Record:
@@ -16,7 +29,7 @@ def inherit_data(parent: Run, data: Record) -> Record:
 
 
 def inherit_weights(parent: Run, learner: Learner) -> None:
-    """Other classes get a new head: the tensors whose shapes depend on the number of classes."""
+    """Other classes get a new output layer: the tensors whose shapes follow their number."""
     inherited, own = copy_weights(parent.model), copy_weights(learner.model)
     new: set[str] = set()
     if parent.task.name != learner.task.name:
@@ -30,7 +43,7 @@ def inherit_weights(parent: Run, learner: Learner) -> None:
         new |= {
             name for name, tensor in copy_weights(wider).items() if tensor.shape != own[name].shape
         }
-        say(f"The classes differ from {parent.name}'s, so the head is new.")
+        say(f"The classes differ from {parent.name}'s, so the output layer is new.")
     for name in own.keys() - new:
         if name not in inherited or inherited[name].shape != own[name].shape:
             raise HiergraphError(

@@ -3,22 +3,12 @@
 import numpy as np
 
 from hiergraph.pipeline.errors import HiergraphError
-from hiergraph.pipeline.store.digests import digest_array, key_of_bytes
+from hiergraph.pipeline.store.digests import digest_array, digest_json, key_of_bytes
 from hiergraph.pipeline.store.layout import Store
+from hiergraph.trainer.runs.studies import MODELNET10
 
 Seen = dict[str, np.ndarray]
 _NOTHING = np.empty(0, np.uint64)
-_MODELNET = {
-    "bathtub",
-    "bed",
-    "chair",
-    "desk",
-    "dresser",
-    "monitor",
-    "night_stand",
-    "sofa",
-    "table",
-}
 
 
 def record_seen(store: Store, inherited: Seen | None = None) -> Seen:
@@ -58,6 +48,12 @@ def samples_digest(store: Store) -> str:
     return digest_array(np.sort(keys))
 
 
+def split_digest(store: Store) -> str:
+    """Equal for stores that have the same files in each split."""
+    files = {split: store.keys(split)["file"] for split, count in store.splits.items() if count}
+    return digest_json({split: digest_array(np.sort(keys)) for split, keys in files.items()})
+
+
 def trains_on_the_same(seen: Seen, store: Store) -> bool:
     """Whether most of a store's training samples are a run's."""
     return bool(np.isin(_keys(store, "train"), seen["train"]).any(axis=0).mean() > 0.9)
@@ -69,7 +65,7 @@ def _keys(store: Store, split: str) -> np.ndarray:
     ModelNet circulates in many altered copies, so its training shapes are also known by name.
     """
     keys = list(store.keys(split).values())
-    if store.kind == "clouds" and set(store.classes) > _MODELNET:
+    if store.kind == "clouds" and set(store.classes) >= MODELNET10:
         names = store.column(split, "name").tolist()
         by_name = [
             key_of_bytes(name.encode()) if f"/train/{name.partition('/')[0]}_" in name else key

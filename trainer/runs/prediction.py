@@ -91,5 +91,5 @@ def _files_at(path: Path, run: Run) -> list[tuple[Path, Path]]:
     if not path.is_dir():
         return [(path, Path(path.name))]
     if not (names := [Path(*route) for route in find_files(path, run.kind.suffixes)]):
-        raise HiergraphError(f"{path} has no {', '.join(sorted(run.kind.suffixes))} files.")
+        raise HiergraphError(f"{run.name} takes {run.kind.samples}, and {path} has none.")
     return [(path / name, name) for name in names]

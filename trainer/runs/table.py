@@ -59,6 +59,8 @@ def compare(runs: Mapping[str, Scored]) -> list[Record]:
         done = [
             (run, o) for run, o in map(runs.__getitem__, names) if o and run.card.get("finished")
         ]
+        if "store" in settings:
+            settings["store"] = ", ".join(dict.fromkeys(_store_name(runs[n][0]) for n in names))
         counts = {"runs": len(done), "unfinished": len(names) - len(done), "names": names}
         rows.append({"settings": settings, **counts, **_summary(done, opened[0].task, score)})
         finished.append(done)
@@ -95,8 +97,7 @@ def _summary(done: list[tuple[Run, Outcome]], task: Task, score: str) -> Record:
 
 def _differing_settings(runs: list[Run]) -> list[Record]:
     """A setting that only some runs have, all alike, follows from their model and is left out."""
-    store_names: dict[str, str] = {}
-    settings = [_settings(run, store_names) for run in runs]
+    settings = [_settings(run) for run in runs]
     values = defaultdict(set)
     for own in settings:
         for key, value in own.items():
@@ -105,8 +106,8 @@ def _differing_settings(runs: list[Run]) -> list[Record]:
     return [{key: own.get(key) for key in differing} for own in settings]
 
 
-def _settings(run: Run, store_names: dict[str, str]) -> Record:
-    """All that decides a run but its seed and fold. Stores of the same samples share one name."""
+def _settings(run: Run) -> Record:
+    """All that decides a run but its seed and fold. A store is its samples, and how they split."""
     card, built = run.card, dict(run.data["settings"])
     settings = {
         key: value
@@ -118,16 +119,14 @@ def _settings(run: Run, store_names: dict[str, str]) -> Record:
     settings |= {
         f"store.{key}" if key in {*settings, "seed"} else key: v for key, v in built.items()
     }
-    samples, address = (
-        card["store"].get("samples", card["store"]["digest"]),
-        card["store"]["address"],
-    )
-    settings["store"] = store_names.setdefault(samples, _short(address or run.name))
+    samples = card["store"].get("samples", card["store"]["digest"])
+    settings["store"] = [samples, None if built["folds"] else card["store"].get("split")]
     code = card.get("code", {}) | {
         f"the code of {k}": v for k, v in run.data.get("plugins", {}).items()
     }
     return settings | {key: digest[:8] for key, digest in code.items()}
 
 
-def _short(address: str) -> str:
+def _store_name(run: Run) -> str:
+    address: str = run.card["store"]["address"] or run.name
     return address.removeprefix(f"{Path.cwd()}{os.sep}")

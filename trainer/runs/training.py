@@ -24,9 +24,9 @@ from hiergraph.trainer.engine.ranks import Ranks, join_ranks
 from hiergraph.trainer.engine.schedule import best_row
 from hiergraph.trainer.engine.settings import TrainSettings
 from hiergraph.trainer.nn.registry import MODELS
-from hiergraph.trainer.runs.fine_tuning import inherit_data, inherit_weights
+from hiergraph.trainer.runs.fine_tuning import check_columns, inherit_data, inherit_weights
 from hiergraph.trainer.runs.folder import EVENTS, RunFolder, RunWriter, digest_weights
-from hiergraph.trainer.runs.overlap import record_seen, samples_digest
+from hiergraph.trainer.runs.overlap import record_seen, samples_digest, split_digest
 from hiergraph.trainer.runs.run import Run
 
 _NOT_FOR_RUNS = ("parts", "skipped", "left_out", "versions", "digest", "format_version")
@@ -46,6 +46,8 @@ class Request:
     @classmethod
     def of(cls, given: Record, store: Store, ranks: int = 1) -> "Request":
         parent = Run(given["init"]) if given.get("init") else None
+        if parent:
+            check_columns(parent, store)
         config = make_config(given, store, parent.config if parent else None)
         store.check_trainable()
         data = {key: value for key, value in store.manifest.items() if key not in _NOT_FOR_RUNS}
@@ -152,9 +154,10 @@ def _card(request: Request, earlier: Record | None, learner: Learner) -> Record:
     stretches = card.get("trained_on", [{"from_epoch": 1, **card["hardware"]}] if earlier else [])
     if not stretches or not stretches[-1].items() >= hardware.items():
         stretches = [*stretches, {"from_epoch": len(learner.history) + 1, **hardware}]
+    digests = {"samples": samples_digest(request.store), "split": split_digest(request.store)}
     return card | {
         "config": json.loads(json.dumps(asdict(learner.config))),
-        "store": request.card["store"] | {"samples": samples_digest(request.store)},
+        "store": request.card["store"] | digests,
         "hardware": hardware,
         "trained_on": stretches,
     }

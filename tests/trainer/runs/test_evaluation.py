@@ -202,6 +202,12 @@ def test_shipped_image_models_mostly_agree_with_the_authors(name, reference, tmp
     assert np.mean(labels == reference["logits_hierarchy"].argmax(1)) > 0.5
 
 
+@pytest.mark.parametrize("name", ["hgcic-cifar10", "hgcic-plus-cifar10", "dgcnn-modelnet10"])
+def test_shipped_models_know_their_samples_by_content_as_well_as_by_file(name):
+    run = Run(name)
+    assert len(run.seen()["train"]) > 1.9 * run.history()[0]["train_samples"]
+
+
 def test_the_shipped_shape_model_knows_a_chair(tmp_path):
     def block(size, centre):
         return trimesh.creation.box(size).apply_translation(centre)

@@ -13,6 +13,7 @@ from hiergraph.trainer.engine.inference import Outcome
 from hiergraph.trainer.engine.tasks import Task
 from hiergraph.trainer.runs.chance import may_be_chance
 from tests import stock_models  # noqa: F401
+from tests.generated import labelled_pictures
 from tests.support import files_in, train_until_second_epoch
 
 SMALL = TrainSettings("tempered", epochs=2, batch_size=16)
@@ -98,12 +99,36 @@ def test_runs_side_by_side_go_on_past_a_failure(swept, graph_store, tmp_path):
     )
 
 
-def scored(right, fold=None):
+def test_a_row_merges_folds_but_no_other_splits_and_names_its_own_stores(
+    cli, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    images, labels = labelled_pictures(40)
+    for name, test in (("early", np.arange(40) < 9), ("late", np.arange(40) > 30)):
+        parts = {"train": ~test, "test": test}
+        arrays = {f"x_{s}": images[at] for s, at in parts.items()}
+        np.savez(name, **arrays, **{f"y_{s}": labels[at] for s, at in parts.items()})
+    builds = {
+        "early": "early.npz",
+        "coarse": "early.npz --segments 4",
+        "late": "late.npz",
+        "fold1": "early.npz --split stratified --fold 1/2",
+        "fold2": "early.npz --split stratified --fold 2/2",
+    }
+    for store, options in builds.items():
+        cli("graphs", *options.split(), "--out", store, "--views", 1, "--workers", 0)
+    rows = table(sweep("early", "runs", {"store": list(builds)}, SMALL, jobs=1))
+    stores = [row["settings"]["store"] for row in rows]
+    assert stores == ["early", "coarse", "late", "fold1, fold2"]
+
+
+def scored(right, fold=None, first_file=0):
     """A run that gets these samples right."""
     run = type("Run", (), {"data": {"settings": {"fold": fold}}})
     names, zeros = [f"{fold}/{n}" for n in range(len(right))], np.zeros(len(right), int)
     logits = np.eye(2)[1 - np.array(right, int)]
-    return run, Outcome(Task(), ["a", "b"], logits, zeros, zeros + 1, names=names)
+    files = list(range(first_file, first_file + len(right)))
+    return run, Outcome(Task(), ["a", "b"], logits, zeros, zeros + 1, names=names, files=files)
 
 
 def first(count):
@@ -114,6 +139,11 @@ def test_two_runs_are_paired_on_their_samples():
     """The intervals of 80% and 86% overlap, but the second mends six errors and makes none."""
     found = may_be_chance([scored(first(80))], [scored(first(86))], "accuracy")
     assert found == (pytest.approx(2 / 2**6), "McNemar's exact test")
+
+
+def test_other_samples_of_the_same_names_are_not_paired():
+    groups = [scored(first(80))], [scored(first(86), first_file=100)]
+    assert may_be_chance(*groups, "accuracy") == (None, None)
 
 
 def test_a_gap_within_the_spread_of_seeds_may_be_chance():

@@ -146,6 +146,18 @@ def test_runs_are_compared_as_table_compares_them(desktop, study):
     assert best[:2] == [MARKUP, f"{100 * study.metrics['accuracy']:.2f}"]
 
 
+def test_builds_of_the_same_samples_share_one_comparison(
+    open_report, graph_run, pictures, cloud_run, tmp_path
+):
+    store = build_graphs(pictures, tmp_path / "store", GraphSettings(4, views=2), IN_PROCESS)
+    train(store, coarse := tmp_path / "coarse", TrainSettings(epochs=3, batch_size=8))
+    with open_report(graph_run, cloud_run, coarse) as page:
+        shown = rows(page.locator(".comparison"))
+        assert [row[1:] for row in shown] == cells(table([graph_run, coarse]))
+        assert shown[0][1] == "segments"
+        assert (page.locator("section").count(), page.locator(".results .best").count()) == (3, 1)
+
+
 def test_curves_show_the_kept_epoch_and_like_losses(desktop, study):
     run = Run(study.runs[1])
     history, kept = run.history(), run.card["best_epoch"]

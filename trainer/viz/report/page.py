@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from importlib.resources import files
 from itertools import chain
@@ -13,9 +14,11 @@ from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.messages import say
 from hiergraph.pipeline.store.layout import Record, Store
 from hiergraph.trainer.engine.devices import choose_device
+from hiergraph.trainer.engine.inference import Outcome
 from hiergraph.trainer.runs.cells import cells
 from hiergraph.trainer.runs.evaluation import apply_run
 from hiergraph.trainer.runs.folder import WEIGHTS
+from hiergraph.trainer.runs.overlap import samples_digest
 from hiergraph.trainer.runs.run import Run, find_runs
 from hiergraph.trainer.runs.table import compare
 from hiergraph.trainer.viz.colours import palette_of
@@ -60,7 +63,15 @@ def write_report(
         name = run.name if distinct_names else run.address
         groups.setdefault(data.digest, (data, {}))[1][name] = run
     room, device = SAMPLE_BYTES / len(groups), str(choose_device(device))
-    sections = [_section(*group, device, allow_mismatch, room) for group in groups.values()]
+    builds = defaultdict(list)
+    for data, its_runs in groups.values():
+        same_samples = samples_digest(data), data.manifest.get("task"), _scored_split(data)
+        builds[same_samples].append((data, its_runs))
+    sections = [
+        section
+        for stores in builds.values()
+        for section in _compared_sections(stores, device, allow_mismatch, room)
+    ]
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "web"),
         autoescape=True,
@@ -96,26 +107,45 @@ def _own_store(run: Run) -> Store:
         raise HiergraphError(f"{error} Pass --store to score {run.name} on another.") from error
 
 
-def _section(
-    store: Store, runs: dict[str, Run], device: str | None, allow_mismatch: bool, room: float
-) -> Record:
+def _scored_split(store: Store) -> str:
+    return "test" if store.splits["test"] else "val"
+
+
+def _compared_sections(
+    stores: list[tuple[Store, dict[str, Run]]], device: str, allow_mismatch: bool, room: float
+) -> list[Record]:
+    """A section for each build or fold of the same samples. The first compares all their runs."""
+    sections, everything = [], {}
+    for store, runs in stores:
+        mapped = 0 if store.manifest.get("task") == "regions" else MAPPED
+        scored = {
+            name: (run, apply_run(run, store, _scored_split(store), device, mapped, allow_mismatch))
+            for name, run in runs.items()
+        }
+        sections.append(_section(store, scored, room))
+        everything |= scored
+    rows = compare(everything)
+    best = [name for row in rows if row["best"] for name in row["names"]]
+    for section, (_, runs) in zip(sections, stores, strict=True):
+        section["best"] = [name for name in best if name in runs]
+        section["in_best_row"] = [len(rows) > 1 and name in best for name in runs]
+    if len(everything) > 1:
+        names = ["names", *(", ".join(row["names"]) for row in rows)]
+        lines = [[name, *line] for name, line in zip(names, cells(rows), strict=True)]
+        sections[0]["comparison"] = {"rows": rows, "cells": lines, "stores": len(stores)}
+    return sections
+
+
+def _section(store: Store, scored: dict[str, tuple[Run, Outcome]], room: float) -> Record:
     """The runs that share a store, side by side."""
-    split = "test" if store.splits["test"] else "val"
-    regions = store.manifest.get("task") == "regions"
-    mapped = 0 if regions else MAPPED
-    scored = {
-        name: (run, apply_run(run, store, split, device, mapped, allow_mismatch))
-        for name, run in runs.items()
-    }
-    classes = list(dict.fromkeys(chain(store.classes, *(run.classes for run in runs.values()))))
-    colours = {n: c for run in runs.values() for n, c in palette_of(run.data).items()}
+    split, regions = _scored_split(store), store.manifest.get("task") == "regions"
+    runs = [run for run, _ in scored.values()]
+    classes = list(dict.fromkeys(chain(store.classes, *(run.classes for run in runs))))
+    colours = {n: c for run in runs for n, c in palette_of(run.data).items()}
     palette = {name: colours[name] for name in classes if regions}
     predictions = [Predictions(outcome, classes) for _, outcome in scored.values()]
     samples, of_runs = embed_samples(store, split, predictions, palette, room)
     described = [results.Result(name, *pair) for name, pair in scored.items()]
-    comparison = compare(scored)
-    names = ["names", *(", ".join(row["names"]) for row in comparison)]
-    best = [name for row in comparison if row["best"] for name in row["names"]]
     curves = dict.fromkeys(score for result in described for score in result.curves)
     return {
         "store": store,
@@ -124,10 +154,6 @@ def _section(
         "runs": described,
         "curves": {score: results.heading(score, regions) for score in curves},
         "palette": palette,
-        "comparison": comparison,
-        "comparison_cells": [[n, *row] for n, row in zip(names, cells(comparison), strict=True)],
-        "best": best,
-        "in_best_row": [len(comparison) > 1 and name in best for name in runs],
         "results": results.results_table(described),
         "settings": results.settings_table(described),
         "data": {

@@ -49,7 +49,8 @@ class Result:
         }
 
     def settings(self) -> Record:
-        return self.run.config.flat() | self.run.card["hardware"]
+        built = {f"store.{key}": value for key, value in self.run.data["settings"].items()}
+        return self.run.config.flat() | built | self.run.card["hardware"]
 
     def for_page(self, classes: list[str], curves: Iterable[str]) -> Record:
         def column(key: str) -> list[float | None]:
