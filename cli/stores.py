@@ -54,6 +54,9 @@ def graphs(
     mirror: Annotated[
         bool | None, Option(help="Mirror every second view. [default: only for CIFAR]")
     ] = None,
+    turn: Annotated[
+        bool, Option("--turn", help="Turn the views by quarters, for images with no way up.")
+    ] = False,
     segmenter: Annotated[
         str, Option(help="slic, felzenszwalb, quickshift, watershed or a plug-in's.")
     ] = GraphSettings.segmenter,
@@ -98,7 +101,9 @@ def graphs(
     store = build_graphs(
         source,
         out,
-        GraphSettings(segments, features, views, size, mirror, *stages, rgb_bands, ignore, classes),
+        GraphSettings(
+            segments, features, views, size, mirror, *stages, rgb_bands, ignore, classes, turn
+        ),
         JobOptions(limit, workers, scheduler, overwrite, skip_bad),
         split,
         labels=labels,

@@ -184,7 +184,7 @@ class GraphEncoder:
         shape = self.shape_for(*raster.shape)
         image, bands = self.pixel_format.prepare(raster, shape)
         labels = None if mask is None else self._masks().read(mask, raster.shape)
-        moved = plan_view(shape, index, view, bool(self.settings.mirror))
+        moved = plan_view(shape, index, view, bool(self.settings.mirror), self.settings.turn)
         image = moved.of(image) if view else image
         tree = self.maker(image)
         if not self._registered_names:

@@ -132,16 +132,18 @@ def count_by_region(labels: np.ndarray, classes: int, tree: RegionTree, view: Vi
         for full, stored in zip(labels.shape, tree.superpixels.shape, strict=True)
     )
     counts = np.zeros((len(tree.parent), classes))
-    rows, columns = (np.ascontiguousarray(places) for places in view)
-    _count(labels, tree.superpixels, rows, columns, row_starts, column_starts, counts)
+    rows, columns = (np.ascontiguousarray(places) for places in view[:2])
+    superpixels = view.transposed(tree.superpixels)
+    _count(labels, superpixels, rows, columns, row_starts, column_starts, counts)
     add_up(counts, tree.parent)
     return counts.astype(np.int32)
 
 
 def at_stored_size(labels: np.ndarray, view: View) -> np.ndarray:
     """The view of a mask, resized by nearest neighbour."""
-    rows, columns = (_cells(len(at), full)[at] for at, full in zip(view, labels.shape, strict=True))
-    return View(rows, columns).of(labels)
+    sides = zip(view[:2], labels.shape, strict=True)
+    rows, columns = (_cells(len(at), full)[at] for at, full in sides)
+    return view._replace(rows=rows, columns=columns).of(labels)
 
 
 def _cells(length: int, cells: int) -> np.ndarray:

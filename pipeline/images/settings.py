@@ -38,6 +38,8 @@ class GraphSettings:
     """The mask values that are no class: numbers, `#rrggbb` colours, class names or "none"."""
     classes: Sequence[str] | str | os.PathLike[str] | None = None
     """The names of the masks' classes: a file with one on each line, or those lines."""
+    turn: bool = False
+    """Whether views go through the quarter turns, for images that have no way up."""
 
     def __post_init__(self) -> None:
         check_range("segments", self.segments, 1, MAX_SEGMENTS)

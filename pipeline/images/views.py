@@ -16,13 +16,28 @@ class View(NamedTuple):
 
     rows: np.ndarray
     columns: np.ndarray
+    is_transposed: bool = False
+    """Whether rows and columns then change places."""
 
     def of(self, image: np.ndarray) -> np.ndarray:
-        return image.take(self.rows, 0).take(self.columns, 1)
+        return self.transposed(image.take(self.rows, 0).take(self.columns, 1))
+
+    def transposed(self, image: np.ndarray) -> np.ndarray:
+        """That last step alone, which also undoes itself."""
+        return np.ascontiguousarray(image.swapaxes(0, 1)) if self.is_transposed else image
+
+    def turned(self, quarters: int) -> "View":
+        """Anticlockwise, as `np.rot90` turns."""
+        quarters %= 4
+        rows = self.rows[::-1] if quarters in (2, 3) else self.rows
+        columns = self.columns[::-1] if quarters in (1, 2) else self.columns
+        return View(rows, columns, quarters % 2 == 1)
 
 
-def plan_view(shape: tuple[int, int], index: int, view: int, mirror: bool) -> View:
-    """View 0 is the image itself. The others are shifted, and with `mirror` odd ones are mirrored.
+def plan_view(
+    shape: tuple[int, int], index: int, view: int, mirror: bool, turn: bool = False
+) -> View:
+    """View 0 is the image itself. The others are shifted, and go through each mirroring and turn.
 
     A shift moves the image against SLIC's grid, so each view gets different superpixels.
     """
@@ -35,7 +50,9 @@ def plan_view(shape: tuple[int, int], index: int, view: int, mirror: bool) -> Vi
     reaches = ceil(MAX_SHIFT * height), ceil(MAX_SHIFT * width)
     down, across = (_of_thread.random.randint(2 * reach + 1) - reach for reach in reaches)
     columns = _shifted(width, across)
-    return View(_shifted(height, down), columns[::-1] if mirror and view % 2 else columns)
+    moved = View(_shifted(height, down), columns[::-1] if mirror and view % 2 else columns)
+    turns = (view // 2 if mirror else view) * turn
+    return moved.turned(turns if height == width else 2 * turns)  # the shape must stay
 
 
 @lru_cache(1024)

@@ -170,14 +170,15 @@ def test_a_set_of_jpeg_masks_is_refused_at_once(tmp_path, images):
         fitted(images, write(tmp_path / "masks", BINARY * np.uint8(255), ".jpg"))
 
 
-@given(st.integers(0, 999), st.integers(1, 40), st.integers(1, 40), st.integers(0, 2))
-def test_counts_follow_the_image_through_resizing_and_views(seed, height, width, view):
+@pytest.mark.parametrize("side", [12, 17])
+@given(st.integers(0, 999), st.integers(1, 40), st.integers(1, 40), st.integers(0, 7))
+def test_counts_follow_the_image_through_resizing_and_views(side, seed, height, width, view):
     labels = np.random.default_rng(seed).integers(-1, 3, (height, width), np.int16)
-    tree = GraphEncoder(GraphSettings(6, "basic")).encode(picture(seed, shape=(12, 17))).tree
-    moved = plan_view((12, 17), seed, view, mirror=True)
-    by_pixel = np.zeros((12, 17, 4), int)
+    tree = GraphEncoder(GraphSettings(6, "basic")).encode(picture(seed, shape=(side, 17))).tree
+    moved = plan_view((side, 17), seed, view, mirror=True, turn=True)
+    by_pixel = np.zeros((side, 17, 4), int)
     rows, columns = np.indices(labels.shape)
-    cells = ((rows + 0.5) * 12 // height).astype(int), ((columns + 0.5) * 17 // width).astype(int)
+    cells = ((rows + 0.5) * side // height).astype(int), ((columns + 0.5) * 17 // width).astype(int)
     np.add.at(by_pixel, (*cells, labels), 1)
     expected = [moved.of(by_pixel)[tree.mask(r)].sum(0)[:3] for r in range(len(tree.parent))]
     np.testing.assert_array_equal(count_by_region(labels, 3, tree, moved), expected)

@@ -139,6 +139,17 @@ def test_a_view_is_a_seeded_shift(height, width, index, view, mirror):
     np.testing.assert_array_equal(plan_view(image.shape, index, view, mirror).of(image), expected)
 
 
+@given(st.sampled_from([(9, 9), (9, 12)]), st.integers(0, 17), st.booleans())
+def test_turned_views_go_through_the_turns_that_keep_the_shape(shape, view, mirror):
+    image = picture(view, shape=shape)
+    quarters = (view // 2 if mirror else view) * (1 if shape == (9, 9) else 2)
+    plain, turned = (
+        GraphEncoder(GraphSettings(4, "basic", mirror=mirror, turn=turn)).encode(image, 3, view)
+        for turn in (False, True)
+    )
+    np.testing.assert_array_equal(turned.image, np.rot90(plain.image, quarters))
+
+
 @pytest.mark.parametrize(
     ("benchmark", "asked", "mirrored"),
     [(None, None, False), (None, True, True), ("cifar100", None, True), ("cifar10", False, False)],

@@ -3,7 +3,7 @@ import shutil
 import pytest
 import torch
 
-from hiergraph.pipeline import HiergraphError, build_graphs
+from hiergraph.pipeline import GraphSettings, HiergraphError, build_graphs
 from hiergraph.trainer import Run, TrainSettings, evaluate, train
 from tests.generated import write_pictures
 from tests.support import IN_PROCESS
@@ -35,6 +35,13 @@ def test_what_the_parent_saw_is_still_a_leak(graph_run, graph_store, pictures, t
     train(store, tmp_path / "run", TrainSettings(init=graph_run, epochs=1))
     with pytest.raises(HiergraphError, match="1 of the 1 test samples"):
         evaluate(tmp_path / "run", store)
+
+
+def test_a_store_without_the_parents_columns_must_be_rebuilt(graph_run, pictures, tmp_path):
+    settings = GraphSettings(features="paper", views=1)
+    store = build_graphs(pictures, tmp_path / "store", settings, IN_PROCESS)
+    with pytest.raises(HiergraphError, match="Rebuild it with `--features rich`"):
+        train(store, tmp_path / "run", TrainSettings(init=graph_run))
 
 
 @pytest.mark.parametrize(
