@@ -44,6 +44,8 @@ class Config:
     betas: tuple[float, float] = (0.9, 0.999)
     eps: float = 1e-8
     clip_norm: float | None = None
+    average: float = 0.0
+    """Validate and keep a running average of the weights, over about this share of the run."""
 
     label_smoothing: float = 0.0
     class_balance: float = 0.0
@@ -87,7 +89,7 @@ _RANGES: dict[str, tuple[float, ...]] = {
     **dict.fromkeys(("epochs", "batch_size", "patience"), (1,)),
     **dict.fromkeys(("lr", "weight_decay", "eps", "clip_norm"), (0, 1e9)),
     **dict.fromkeys(("class_weights", "inner_weight"), (0, 1e9)),
-    **dict.fromkeys(("label_smoothing", "class_balance"), (0, 1)),
+    **dict.fromkeys(("label_smoothing", "class_balance", "average"), (0, 1)),
     "betas": (0, 0.999_999),
     "seed": (0, 2**32 - 1),
     "points": (1, MAX_POINTS),

@@ -15,6 +15,7 @@ from hiergraph.trainer.data.adjacency import TRAINING_EDGE_BYTES
 from hiergraph.trainer.data.augmentation import parse_augmentation
 from hiergraph.trainer.data.loader import ShardLoader
 from hiergraph.trainer.data.options import chosen_columns, scale_of
+from hiergraph.trainer.engine.averaging import Average
 from hiergraph.trainer.engine.config import Config
 from hiergraph.trainer.engine.devices import describe, has_bfloat16, memory_of
 from hiergraph.trainer.engine.optimizers import make_optimizers
@@ -77,6 +78,7 @@ class Learner:
         self.model = build_model(config, self.training).to(device)
         _check_batches(self.model, store.splits["train"] // ranks.count // steps, config, ranks)
         self.optimizers = make_optimizers(self.model, config, len(self.classes))
+        self.average = Average(self.model, config.average * config.epochs * steps)
         self._parameters = [p for p in self.model.parameters() if p.requires_grad]
         self.class_weights = self.task.class_weights(store, config).to(device)
         self._rate = torch.zeros((), device=device)
@@ -131,6 +133,7 @@ class Learner:
         return {
             "model": copy_weights(self.model),
             "optimizers": [optimizer.state_dict() for optimizer in self.optimizers],
+            "average": self.average.means,
             "history": self.history,
             "best": self.best,
         }
@@ -139,6 +142,7 @@ class Learner:
         self.model.load_state_dict(checkpoint["model"])
         for optimizer, state in zip(self.optimizers, checkpoint["optimizers"], strict=True):
             optimizer.load_state_dict(_without_dropped(state, checkpoint["model"], self.model))
+        self.average.restore(checkpoint.get("average", []))  # format 1 has none
         self.history, self.best = checkpoint["history"], checkpoint["best"]
 
 

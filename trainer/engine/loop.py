@@ -32,9 +32,9 @@ def fit(learner: Learner, on_step: Callable[[], object]) -> Iterator[Record]:
     while not has_ended(learner.config, learner.history):
         row = {"epoch": len(learner.history) + 1}
         row |= _train_epoch(learner, step, on_step)
-        with learner.compiling_only(None):
+        with learner.compiling_only(None), learner.average.applied():
             row |= _validate(learner)
-        learner.record(row)
+            learner.record(row)
         yield row
 
 
@@ -64,6 +64,7 @@ def _train_epoch(learner: Learner, step: Step, on_step: Callable[[], object]) ->
         lr = learning_rate(config, epoch + (number + 0.5) / steps, learner.history)
         learner.set_rate(lr)
         tally.add(entry := step(batch))
+        learner.average.update(epoch * steps + number + 1)
         on_step()
         if number % STEPS_BETWEEN_LOOKS == 1 and not learner.ranks.all(entry.isfinite().all()):
             raise _diverged("the loss is not finite", epoch, lr)
