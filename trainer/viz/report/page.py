@@ -115,7 +115,8 @@ def _compared_sections(
     stores: list[tuple[Store, dict[str, Run]]], device: str, allow_mismatch: bool, room: float
 ) -> list[Record]:
     """A section for each build or fold of the same samples. The first compares all their runs."""
-    sections, everything = [], {}
+    sections = []
+    everything: dict[str, tuple[Run, Outcome]] = {}
     for store, runs in stores:
         mapped = 0 if store.manifest.get("task") == "regions" else MAPPED
         scored = {
