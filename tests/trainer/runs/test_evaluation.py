@@ -202,10 +202,12 @@ def test_shipped_image_models_mostly_agree_with_the_authors(name, reference, tmp
     assert np.mean(labels == reference["logits_hierarchy"].argmax(1)) > 0.5
 
 
-@pytest.mark.parametrize("name", ["hgcic-cifar10", "hgcic-plus-cifar10", "dgcnn-modelnet10"])
-def test_shipped_models_know_their_samples_by_content_as_well_as_by_file(name):
+@pytest.mark.parametrize(
+    ("name", "kinds"), [("hgcic-cifar10", 2), ("hgcic-plus-cifar10", 2), ("dgcnn-modelnet10", 3)]
+)
+def test_shipped_models_know_their_samples_by_file_by_content_and_shapes_by_name(name, kinds):
     run = Run(name)
-    assert len(run.seen()["train"]) > 1.9 * run.history()[0]["train_samples"]
+    assert round(len(run.seen()["train"]) / run.history()[0]["train_samples"]) == kinds
 
 
 def test_the_shipped_shape_model_knows_a_chair(tmp_path):
