@@ -53,7 +53,7 @@ def test_an_argument_may_share_its_name_with_a_field(graph_store):
         ({"lr": "nan"}, "--lr must be"),
         ({"optimizer": "lion"}, "'muon', 'adamw'"),
         ({"betas": "0.9"}, "betas takes"),
-        ({"classes": "5"}, "no setting 'classes'"),
+        ({"classes": "5"}, "classes is chosen when a store is built"),
         ({"points": "5"}, "--points does not apply"),
         ({"class_weights": "1,2"}, "blue, green, red"),
         ({"select_by": "val_mean_iou"}, "must be one of val_accuracy"),
