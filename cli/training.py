@@ -10,6 +10,7 @@ from hiergraph.cli.output import print_table
 from hiergraph.cli.startup import quick_imports
 from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.overrides import split_assignments
+from hiergraph.pipeline.settings import MODELNET10_CLASSES
 from hiergraph.trainer.engine.settings import TrainSettings
 from hiergraph.trainer.runs import studies
 from hiergraph.trainer.runs.cells import cells
@@ -132,7 +133,7 @@ def dgcnn_study(
     from hiergraph.pipeline import Store
 
     data = Store(store).manifest
-    if data["settings"]["split"] == "stratified" and set(data["classes"]) == studies.MODELNET10:
+    if data["settings"]["split"] == "stratified" and set(data["classes"]) == MODELNET10_CLASSES:
         theirs = ["the study: accuracy / class mean / precision / F1"]
         theirs += [studies.DGCNN_STUDY.get(name, "") for name in runs]
         lines = [[*line, figures] for line, figures in zip(lines, theirs, strict=True)]

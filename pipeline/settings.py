@@ -6,6 +6,8 @@ from typing import Any
 from hiergraph.pipeline.errors import HiergraphError
 
 SPLITS = ("train", "val", "test")
+MODELNET10_CLASSES = {"bathtub", "bed", "chair", "desk", "dresser"}
+MODELNET10_CLASSES |= {"monitor", "night_stand", "sofa", "table", "toilet"}
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hiergraph.pipeline.errors import HiergraphError
-from hiergraph.pipeline.settings import SPLITS
+from hiergraph.pipeline.settings import MODELNET10_CLASSES, SPLITS
 from hiergraph.pipeline.sources.samples import TRAIN, Samples, make_table, printable, some_of
 from hiergraph.pipeline.sources.tree import Folder, Route, groups_within, is_stray, say_ignored
 from hiergraph.pipeline.sources.words import (
@@ -26,8 +26,6 @@ from hiergraph.pipeline.sources.words import (
 LAYOUTS = "<class>/*, <train|val|test>/<class>/* or <class>/<train|val|test>/*"
 # Vehicles have a class `train`, and forms have `valid` beside `invalid`.
 _ALSO_CLASSES = ("train", "valid", "dev")
-_MODELNET10 = {"bathtub", "bed", "chair", "desk", "dresser"}
-_MODELNET10 |= {"monitor", "night_stand", "sofa", "table", "toilet"}
 
 
 class _ClassFolder(NamedTuple):
@@ -69,7 +67,7 @@ def open_folder(root: Path, found: list[Route], source: object) -> Samples:
 
 def modelnet_among(samples: Samples) -> str | None:
     """Which ModelNet this is, in whatever file format, going by its classes and its names."""
-    if len(samples.classes) in (10, 40) and _MODELNET10.issubset(samples.classes):
+    if len(samples.classes) in (10, 40) and MODELNET10_CLASSES.issubset(samples.classes):
         pattern = re.compile(r"(\w+)/(train|test)/\1_\d{4}\.\w+")
         if all(map(pattern.fullmatch, samples.files)):
             return f"modelnet{len(samples.classes)}"

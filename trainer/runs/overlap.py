@@ -3,9 +3,9 @@
 import numpy as np
 
 from hiergraph.pipeline.errors import HiergraphError
+from hiergraph.pipeline.settings import MODELNET10_CLASSES
 from hiergraph.pipeline.store.digests import digest_array, digest_json, key_of_bytes
 from hiergraph.pipeline.store.layout import Store
-from hiergraph.trainer.runs.studies import MODELNET10
 
 Seen = dict[str, np.ndarray]
 _NOTHING = np.empty(0, np.uint64)
@@ -65,7 +65,7 @@ def _keys(store: Store, split: str) -> np.ndarray:
     ModelNet circulates in many altered copies, so its training shapes are also known by name.
     """
     keys = list(store.keys(split).values())
-    if store.kind == "clouds" and set(store.classes) >= MODELNET10:
+    if store.kind == "clouds" and set(store.classes) >= MODELNET10_CLASSES:
         names = store.column(split, "name").tolist()
         by_name = [
             key_of_bytes(name.encode()) if f"/train/{name.partition('/')[0]}_" in name else key

@@ -12,20 +12,6 @@ DGCNN_STUDY = {
     "dgcnn-2048-k20": "91 / 90 / 89 / 89",
 }
 """Accuracy, class mean, precision and F1: "On Dynamic Graph and Edge Convolution Operations"."""
-MODELNET10 = frozenset(
-    {
-        "bathtub",
-        "bed",
-        "chair",
-        "desk",
-        "dresser",
-        "monitor",
-        "night_stand",
-        "sofa",
-        "table",
-        "toilet",
-    }
-)
 
 
 def ablation(depth: int | None) -> Runs:
