@@ -12,7 +12,11 @@ from hiergraph.pipeline.images.columns import PAPER
 from hiergraph.pipeline.images.compact import POSITION, SMALL_AREA, Layout
 from hiergraph.pipeline.images.mask_classes import find_classes
 from hiergraph.pipeline.images.pixels import PixelFormat
-from hiergraph.pipeline.images.settings import DEFAULT_SEGMENTS, DEFAULT_SIZE_WITH_MASKS
+from hiergraph.pipeline.images.settings import (
+    DEFAULT_SEGMENTS,
+    DEFAULT_SIZE_WITH_MASKS,
+    GraphSettings,
+)
 from hiergraph.pipeline.images.survey import fit_pixel_format, look_at, training_choice
 from hiergraph.pipeline.limits import MAX_SEGMENTS
 from hiergraph.pipeline.sources.samples import Samples
@@ -31,7 +35,8 @@ def fit(encoder: "GraphEncoder", samples: Samples) -> "GraphEncoder":
     if samples.masks and not encoder.is_like_a_store:
         encoder = _with_masks(encoder, samples)
     glances = look_at(training_choice(samples).contents(), encoder.decoder)
-    areas = [prod(encoder.shape_for(*glance.shape)) for glance in glances] or [SMALL_AREA + 1]
+    shapes = [encoder.shape_for(*glance.shape) for glance in glances]
+    areas = [prod(shape) for shape in shapes] or [SMALL_AREA + 1]
     typical = float(np.median(areas))
     settings = replace(encoder.settings, parameters=encoder.maker.parameters)  # typed, not text
     if settings.segments is None:
@@ -41,6 +46,7 @@ def fit(encoder: "GraphEncoder", samples: Samples) -> "GraphEncoder":
         settings = replace(settings, mirror=(samples.benchmark or "").startswith("cifar"))
     only_jpegs = all(file.lower().endswith(_JPEG_SUFFIXES) for file in samples.files)
     encoder = replace(encoder, settings=settings, typical_pixels=typical, only_jpegs=only_jpegs)
+    encoder = replace(encoder, notices=[*encoder.notices, *_tell_of_turns(settings, shapes)])
     if encoder.is_like_a_store:
         return encoder
 
@@ -75,6 +81,14 @@ def _with_masks(encoder: "GraphEncoder", samples: Samples) -> "GraphEncoder":
     lists = cast(list[Sequence[str] | None], [encoder.settings.ignore, encoder.settings.classes])
     found, notices = find_classes(samples.masks, *lists)
     return replace(encoder, longest=DEFAULT_SIZE_WITH_MASKS, mask_format=found, notices=notices)
+
+
+def _tell_of_turns(settings: GraphSettings, shapes: Sequence[tuple[int, int]]) -> list[str]:
+    turns = 4 if any(height == width for height, width in shapes) else 2
+    needed = turns * (2 if settings.mirror else 1)
+    if not settings.turn or settings.views >= needed:
+        return []
+    return [f"--views {settings.views} leaves out turns. For all of them, pass --views {needed}."]
 
 
 def _tell_of(pixels: PixelFormat) -> list[str]:

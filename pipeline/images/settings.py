@@ -45,6 +45,10 @@ class GraphSettings:
         check_range("segments", self.segments, 1, MAX_SEGMENTS)
         check_range("views", self.views, 1, MAX_VIEWS)
         check_range("size", self.size, 1, MAX_IMAGE_SIDE)
+        for name in ("mirror", "turn"):
+            if (value := getattr(self, name)) not in (None, False, True):
+                raise HiergraphError(f"{name} must be True or False, not {value!r}.")
+        object.__setattr__(self, "turn", bool(self.turn))
         # Each is kept as JSON would give it back, so that a store's settings equal its build's.
         for name, tidy in (("rgb_bands", _bands), ("ignore", _words), ("classes", _lines)):
             if (value := getattr(self, name)) is not None:

@@ -39,8 +39,9 @@ def build_graphs(
 
     settings = settings or GraphSettings()
     if like:
-        _check_like(like, "graphs", settings != GraphSettings(views=settings.views))
-        like = {**like, "settings": {**like["settings"], "views": settings.views}}
+        views: Record = {name: getattr(settings, name) for name in ("views", "mirror", "turn")}
+        _check_like(like, "graphs", settings != GraphSettings(**views))
+        like = {**like, "settings": like["settings"] | views}
     encoder = GraphEncoder.like(like) if like else GraphEncoder(settings)
     asked: Record = {
         "labels": labels,
@@ -93,7 +94,10 @@ def _check_like(like: Record, kind: str, has_settings: bool) -> None:
     if like["kind"] != kind:
         raise HiergraphError(f"--like names something made of {like['kind']}, not of {kind}.")
     if has_settings:
-        raise HiergraphError("--like decides how samples are prepared: leave those options out.")
+        views = ", but for --views, --mirror and --turn" if kind == "graphs" else ""
+        raise HiergraphError(
+            f"--like decides how samples are prepared: leave those options out{views}."
+        )
 
 
 def _build(

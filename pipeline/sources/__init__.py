@@ -91,9 +91,10 @@ def _open_files(
         return open_labelled(root, found, options)
     if all(len(route) == 1 for route in found):
         usual = sorted(suffixes if len(suffixes) < 20 else {".jpg", ".png", ".tif"})
+        masks = " For region labels, pass --masks." if suffixes == IMAGE_SUFFIXES else ""
         raise HiergraphError(
             f"{source} has no class folders with files such as {some_of(usual, 20)}. Arrange them "
-            f"as {folders.LAYOUTS}, or list them in a table for --labels."
+            f"as {folders.LAYOUTS}, or list them in a table for --labels.{masks}"
         )
     return folders.open_folder(root, found, source)
 

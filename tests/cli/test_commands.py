@@ -36,6 +36,7 @@ def test_from_cifar_by_name_to_predictions(cli, pictures, tmp_path, monkeypatch)
         ("train {graphs} --out run --k 3", "--k does not apply"),
         ("train {graphs} --out run --adj ring", "--adj must be one of"),
         ("train {graphs} --out run --epochs 0", "--epochs must be at least 1"),
+        ("train {graphs} --out run --set label_smoothing=2", "--set label_smoothing must be from"),
         ("train {graphs} --out run --device abacus", "--device abacus"),
         ("train {clouds} --out run --points 8 --k 9", "--k must be from 1 to 8"),
         ("train {clouds} --out run --batch-size 1", "--batch-size"),

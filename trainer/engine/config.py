@@ -6,6 +6,7 @@ from typing import Any, Literal
 from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.limits import MAX_POINTS
 from hiergraph.pipeline.settings import check_range
+from hiergraph.trainer.engine.settings import TrainSettings
 
 Score = Literal[
     "val_accuracy",
@@ -65,8 +66,9 @@ class Config:
         object.__setattr__(self, "betas", tuple(self.betas))
         for name, limits in _RANGES.items():
             value = getattr(self, name)
+            option = name.replace("_", "-") if hasattr(TrainSettings, name) else f"set {name}"
             for number in value if isinstance(value, list | tuple) else [value]:
-                check_range(name.replace("_", "-"), number, *limits)
+                check_range(option, number, *limits)
         if self.clip_norm == 0 or (self.class_weights and not any(self.class_weights)):
             raise HiergraphError("With clip_norm or every class weight at 0, nothing is learnt.")
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import mean, stdev
 
 from hiergraph.pipeline.errors import HiergraphError
+from hiergraph.pipeline.messages import say
 from hiergraph.pipeline.store.digests import digest_json
 from hiergraph.pipeline.store.layout import Record
 from hiergraph.trainer.data.loader import StoreLike, open_store
@@ -15,7 +16,7 @@ from hiergraph.trainer.engine.devices import choose_device
 from hiergraph.trainer.engine.inference import Outcome
 from hiergraph.trainer.engine.presets import FROM_THE_DATA
 from hiergraph.trainer.engine.tasks import Task
-from hiergraph.trainer.runs.chance import may_be_chance
+from hiergraph.trainer.runs.chance import Group, may_be_chance
 from hiergraph.trainer.runs.evaluation import apply_run
 from hiergraph.trainer.runs.run import Run, find_runs
 
@@ -56,12 +57,13 @@ def compare(runs: Mapping[str, Scored]) -> list[Record]:
         groups.setdefault(digest_json(settings), (settings, []))[1].append(name)
     rows, finished = [], []
     for settings, names in groups.values():
-        done = [
+        ended = [
             (run, o) for run, o in map(runs.__getitem__, names) if o and run.card.get("finished")
         ]
+        done = _without_repeats(ended)
         if "store" in settings:
             settings["store"] = ", ".join(dict.fromkeys(_store_name(runs[n][0]) for n in names))
-        counts = {"runs": len(done), "unfinished": len(names) - len(done), "names": names}
+        counts = {"runs": len(done), "unfinished": len(names) - len(ended), "names": names}
         rows.append({"settings": settings, **counts, **_summary(done, opened[0].task, score)})
         finished.append(done)
 
@@ -76,7 +78,17 @@ def compare(runs: Mapping[str, Scored]) -> list[Record]:
     return rows
 
 
-def _summary(done: list[tuple[Run, Outcome]], task: Task, score: str) -> Record:
+def _without_repeats(group: Group) -> Group:
+    """A seed that is run again is no new draw: it would shrink the SD and the p-value."""
+    firsts: dict[tuple[int, str | None], tuple[Run, Outcome]] = {}
+    for run, outcome in group:
+        draw = run.config.seed, run.data["settings"].get("fold")
+        if (first := firsts.setdefault(draw, (run, outcome))[0]) is not run:
+            say(f"{run.address} is not counted: it has the settings and seed of {first.address}.")
+    return list(firsts.values())
+
+
+def _summary(done: Group, task: Task, score: str) -> Record:
     metrics, histories = [outcome.metrics() for _, outcome in done], [r.history() for r, _ in done]
     row: Record = {"score": score}
     for name in (*task.scores, "macro_precision"):

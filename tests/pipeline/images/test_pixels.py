@@ -151,6 +151,25 @@ def test_turned_views_go_through_the_turns_that_keep_the_shape(shape, view, mirr
 
 
 @pytest.mark.parametrize(
+    ("size", "mirror", "needed"), [((8, 8), False, 4), ((8, 8), True, 8), ((8, 9), True, 4)]
+)
+def test_a_build_says_how_many_views_all_the_turns_take(tmp_path, size, mirror, needed):
+    samples = samples_of(write(tmp_path, [Image.new("L", size)]))
+    (too_few,), enough = (
+        GraphEncoder(GraphSettings(views=views, mirror=mirror, turn=True)).fitted(samples).notices
+        for views in (needed - 1, needed)
+    )
+    assert too_few.endswith(f"--views {needed}.")
+    assert not enough
+
+
+@pytest.mark.parametrize("given", [{"turn": 4}, {"turn": "no"}, {"mirror": "no"}])
+def test_mirror_and_turn_are_true_or_false(given):
+    with pytest.raises(HiergraphError, match="True or False"):
+        GraphSettings(**given)
+
+
+@pytest.mark.parametrize(
     ("benchmark", "asked", "mirrored"),
     [(None, None, False), (None, True, True), ("cifar100", None, True), ("cifar10", False, False)],
 )

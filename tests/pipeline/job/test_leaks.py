@@ -82,6 +82,14 @@ def test_rows_keep_the_key_that_format_1_gave_them(tmp_path, convert):
     assert store.keys("test")["file"].tolist() == [key_of_bytes(x.tobytes()) for x in images[rows]]
 
 
+def test_a_store_like_another_has_views_of_its_own(tmp_path):
+    source, mirrored = write_pictures(tmp_path / "source", 4), GraphSettings(5, mirror=True)
+    first = build_graphs(source, tmp_path / "first", mirrored, IN_PROCESS).manifest
+    turned = GraphSettings(turn=True)
+    second = build_graphs(source, tmp_path / "second", turned, IN_PROCESS, like=first).manifest
+    assert second["settings"] == first["settings"] | {"mirror": False, "turn": True}
+
+
 def test_a_store_like_another_knows_its_images_in_any_format(tmp_path, cli):
     source = write_pictures(tmp_path / "source", 4)
     first = build_graphs(source, tmp_path / "first", GraphSettings(5, size=20), IN_PROCESS)

@@ -38,6 +38,13 @@ def test_a_table_groups_seeds(swept, graph_store):
     assert table(swept / "lr=0,seed=0")[0]["accuracy_std"] is None
 
 
+def test_a_repeated_seed_counts_once(swept, tmp_path, capsys):
+    again = shutil.copytree(swept / "lr=0,seed=1", tmp_path / "again")
+    for before, after in zip(table(swept), table([swept, again]), strict=True):
+        assert after | {"names": None} == before | {"names": None}
+    assert "again is not counted" in capsys.readouterr().err
+
+
 def test_one_run_under_two_spellings_is_refused(graph_store, tmp_path):
     with pytest.raises(HiergraphError, match=r"lr=1e-2: it is the same run as lr=0\.01"):
         sweep(graph_store, tmp_path, {"lr": ["0.01", "1e-2"]}, SMALL)
