@@ -18,6 +18,7 @@ from hiergraph.pipeline.images.settings import (
     GraphSettings,
 )
 from hiergraph.pipeline.images.survey import fit_pixel_format, look_at, training_choice
+from hiergraph.pipeline.images.views import views_for_all_turns
 from hiergraph.pipeline.limits import MAX_SEGMENTS
 from hiergraph.pipeline.sources.samples import Samples
 
@@ -84,8 +85,7 @@ def _with_masks(encoder: "GraphEncoder", samples: Samples) -> "GraphEncoder":
 
 
 def _tell_of_turns(settings: GraphSettings, shapes: Sequence[tuple[int, int]]) -> list[str]:
-    turns = 4 if any(height == width for height, width in shapes) else 2
-    needed = turns * (2 if settings.mirror else 1)
+    needed = max((views_for_all_turns(shape, bool(settings.mirror)) for shape in shapes), default=0)
     if not settings.turn or settings.views >= needed:
         return []
     return [f"--views {settings.views} leaves out turns. For all of them, pass --views {needed}."]

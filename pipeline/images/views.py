@@ -50,9 +50,22 @@ def plan_view(
     reaches = ceil(MAX_SHIFT * height), ceil(MAX_SHIFT * width)
     down, across = (_of_thread.random.randint(2 * reach + 1) - reach for reach in reaches)
     columns = _shifted(width, across)
-    moved = View(_shifted(height, down), columns[::-1] if mirror and view % 2 else columns)
-    turns = (view // 2 if mirror else view) * turn
-    return moved.turned(turns if height == width else 2 * turns)  # the shape must stay
+    turns, is_mirrored = divmod(view, _sides(mirror))
+    moved = View(_shifted(height, down), columns[::-1] if is_mirrored else columns)
+    return moved.turned(turns * 4 // _turns(shape)) if turn else moved
+
+
+def views_for_all_turns(shape: tuple[int, int], mirror: bool) -> int:
+    return _turns(shape) * _sides(mirror)
+
+
+def _turns(shape: tuple[int, int]) -> int:
+    """Only those that keep the shape."""
+    return 4 if shape[0] == shape[1] else 2
+
+
+def _sides(mirror: bool) -> int:
+    return 2 if mirror else 1
 
 
 @lru_cache(1024)

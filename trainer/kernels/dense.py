@@ -8,7 +8,13 @@ from hiergraph.pipeline.jit import processor_has
 
 _WORTHWHILE = 2**23  # multiplications: oneDNN compiles code for each new shape
 _MOST_OUTPUTS = 4096  # it repacks the weight for each call, which a large cloud's kNN cannot repay
+_FEW_INPUTS = 16
 _ONEDNN_IS_QUICKER = processor_has("avx512f") and torch.backends.mkldnn.is_available()
+
+
+def uses_onednn(x: Tensor, weight: Tensor) -> bool:
+    pays = len(x) * weight.numel() >= _WORTHWHILE and len(weight) <= _MOST_OUTPUTS
+    return pays and _ONEDNN_IS_QUICKER
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -16,8 +22,9 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
     Torch sends a convolution to oneDNN if it is dilated, which a 1 x 1 window does not notice.
     """
-    pays = len(x) * weight.numel() >= _WORTHWHILE and len(weight) <= _MOST_OUTPUTS
-    if not (pays and _ONEDNN_IS_QUICKER):
+    if not uses_onednn(x, weight):
+        if weight.shape[1] <= _FEW_INPUTS:  # in this layout, MKL finds its gradient 4 times as fast
+            weight = weight.T.contiguous().T
         return functional.linear(x, weight, bias)
     image = x.contiguous()[None, :, None].permute(0, 3, 1, 2)
     mapped = functional.conv2d(image, weight[:, :, None, None], bias, dilation=(1, 2))

@@ -25,7 +25,14 @@ from hiergraph.trainer.kernels.gated_step import (
     step_forward,
 )
 from hiergraph.trainer.kernels.graphs import Graphs, in_groups, without_sole_edges
-from hiergraph.trainer.kernels.padded import as_factors, padded, rows_of, wants_pairs
+from hiergraph.trainer.kernels.padded import (
+    as_factors,
+    padded,
+    rows_of,
+    trimmed,
+    untrimmed,
+    wants_pairs,
+)
 from hiergraph.trainer.kernels.recompute import State
 from hiergraph.trainer.kernels.rows import get, put, row_dtype
 from hiergraph.trainer.kernels.workspace import borrow, thread_count
@@ -59,11 +66,11 @@ def gated_steps(
         return int(record_size(group.ptr[-1], group.edge_ptr[-1])) * row_dtype(width).itemsize
 
     if most <= 1 or recompute.has_room(most, step_bytes(graphs)):
-        new_h, new_e = advance(graphs, 0, most, padded(h), padded(rows))
+        new_h, new_e = advance(graphs, 0, most, h, rows)
     else:  # a graph for each thread leaves room for the most steps
         groups = list(in_groups(graphs, thread_count()))
-        vertices = padded(h).split([group.ptr[-1] for group in groups])
-        edges = padded(rows).split([group.edge_ptr[-1] for group in groups])
+        vertices = h.split([group.ptr[-1] for group in groups])
+        edges = rows.split([group.edge_ptr[-1] for group in groups])
         results = []
         for group, *state in zip(groups, vertices, edges, strict=True):
             stretches = (partial(advance, group), 0, most, step_bytes(group))
@@ -71,8 +78,6 @@ def gated_steps(
                 recompute.redone(partial(recompute.in_bounded_memory, *stretches), *state)
             )
         new_h, new_e = map(torch.cat, zip(*results, strict=True))
-    if new_h.shape[1] > width:
-        new_h, new_e = new_h[:, :width], new_e[:, :width]
     return new_h, e if final else new_e
 
 
@@ -86,7 +91,7 @@ def _arranged(maps: Sequence[tuple[Tensor, Tensor]], norms: Sequence[Tensor]) ->
 
 
 class _GatedSteps(torch.autograd.Function):
-    """On padded rows. With `final`, the last step updates no edges, and none are returned."""
+    """With `final`, the last step updates no edges, and none are returned."""
 
     @staticmethod
     def forward(
@@ -102,6 +107,7 @@ class _GatedSteps(torch.autograd.Function):
         is_taped: bool,
     ) -> State:
         width, dtype = weights.shape[1], row_dtype(weights.shape[1])
+        h, e = untrimmed(h), untrimmed(e)
         sizes = record_size(np.diff(graphs.ptr), np.diff(graphs.edge_ptr))
         cuts = _share_out(sizes * graphs.steps, thread_count())
         if is_taped:
@@ -120,7 +126,7 @@ class _GatedSteps(torch.autograd.Function):
         records = (torch.from_numpy(array.view(np.float32)) for array in tape)
         ctx.save_for_backward(h, e, weights, vectors, *records, *out * int(graphs.steps.max() > 1))
         ctx.settings, ctx.layout = settings, layout
-        return out[0], e.new_empty(0, e.shape[1]) if final else out[1]
+        return trimmed(out[0], width), e.new_empty(0, width) if final else trimmed(out[1], width)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
@@ -130,7 +136,7 @@ class _GatedSteps(torch.autograd.Function):
         dtype, threads = row_dtype(width), len(cuts) - 1
         shares = h.new_zeros(threads, 5, width, h.shape[1]), h.new_zeros(threads, *vectors.shape)
         grads, rewound = (h.new_empty(h.shape), e.new_empty(e.shape)), [x.clone() for x in out]
-        pairs = ((h, e), rewound or (h, e), after, grads, shares)
+        pairs = ((h, e), rewound or (h, e), map(untrimmed, after), grads, shares)
         arguments: Any = (
             *((rows_of(a, dtype), rows_of(b, dtype)) for a, b in pairs),
             (as_factors(weights, ctx.settings[-1]), rows_of(vectors, dtype), *ctx.settings),
@@ -139,7 +145,8 @@ class _GatedSteps(torch.autograd.Function):
             *ctx.layout,
         )
         _backward(*arguments)
-        return *grads, shares[0].sum(0)[..., :width].mT, shares[1].sum(0), *[None] * 5
+        grad_layer = shares[0].sum(0)[..., :width].mT, shares[1].sum(0)
+        return *(trimmed(grad, width) for grad in grads), *grad_layer, *[None] * 5
 
 
 def _scratch(graphs: Graphs, cuts: np.ndarray, dtype: np.dtype) -> np.ndarray:

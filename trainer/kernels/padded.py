@@ -15,8 +15,28 @@ WIDEST = 512
 
 
 def padded(x: Tensor) -> Tensor:
-    spare = row_dtype(x.shape[-1]).itemsize // 4 - x.shape[-1]
+    spare = _padded_width(x) - x.shape[-1]
     return pad(x, (0, spare)) if spare else x.contiguous()
+
+
+def trimmed(rows: Tensor, width: int) -> Tensor:
+    """Padded rows as a kernel hands them on. Being no view, they may be changed in place."""
+    return rows[:, :width].detach()
+
+
+def untrimmed(x: Tensor) -> Tensor:
+    """`padded` for a kernel's own use, with no copy if the last kernel's padding is still there."""
+    (count, width), whole = x.shape, _padded_width(x)
+    room = x.untyped_storage().nbytes() // x.element_size() - x.storage_offset()
+    if whole > width and x.stride() == (whole, 1) and count * whole <= room:
+        rows = x.as_strided((count, whole), (whole, 1))
+        if not rows[:, width:].count_nonzero():
+            return rows
+    return padded(x)
+
+
+def _padded_width(x: Tensor) -> int:
+    return row_dtype(x.shape[-1]).itemsize // 4
 
 
 def rows_of(x: Tensor, dtype: np.dtype) -> np.ndarray:

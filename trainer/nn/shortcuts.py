@@ -90,7 +90,8 @@ def mapped(module: Any, x: Tensor) -> Tensor:
     if not (can_fuse(x) and is_stock(module, nn.Linear) and x.ndim == 2):
         return module(x)
     # oneDNN keeps code for each shape that it meets, which splits the heap, so offer it few.
-    if spare := -len(x) % 2 ** max(len(x).bit_length() - 5, 0):
+    spare = -len(x) % 2 ** max(len(x).bit_length() - 5, 0)
+    if spare and dense.uses_onednn(x, module.weight):
         return dense.linear(pad(x, (0, 0, 0, spare)), module.weight, module.bias)[: len(x)]
     return dense.linear(x, module.weight, module.bias)
 

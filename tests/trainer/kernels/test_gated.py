@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hiergraph.trainer import GatedGCN
 from hiergraph.trainer.kernels import gated, recompute
 from hiergraph.trainer.kernels.packing import HAS_PAIRS
-from hiergraph.trainer.kernels.padded import as_factors, padded, rows_of
+from hiergraph.trainer.kernels.padded import as_factors, padded, rows_of, untrimmed
 from hiergraph.trainer.kernels.products import add_transposed_product, product
 from hiergraph.trainer.kernels.rows import row_dtype
 from tests.support import assert_near, randomise_norms
@@ -123,6 +123,34 @@ def test_edges_across_graphs_do_not_reach_the_kernel():
     )
     with pytest.raises((IndexError, RuntimeError), match="out of"):
         layer(h, e, torch.tensor([[9], [0]]), torch.tensor([0, 4]))
+
+
+def test_rows_pass_between_layers_with_no_copy():
+    h, e = torch.randn(2, 9, 70, requires_grad=True)
+    outputs = GatedGCN(70)(h, e, torch.randint(9, (2, 9)), torch.tensor([0, 9]))
+    grads = torch.autograd.grad(outputs, (h, e), (h, e))
+    for rows in (*outputs, *grads):
+        assert untrimmed(rows).data_ptr() == rows.data_ptr()
+
+
+@pytest.mark.parametrize("first", [0, 2])
+@pytest.mark.parametrize("others", [0.0, 3.0, np.nan])
+def test_a_slice_of_wider_rows_is_read_alone(first, others):
+    layer, (h, e) = GatedGCN(70), torch.randn(2, 9, 70)
+    graph = torch.randint(9, (2, 9)), torch.tensor([0, 9])
+    wider = torch.full_like(padded(h), others)
+    sliced = wider[:, first : first + 70].copy_(h)
+    torch.testing.assert_close(layer(sliced, e, *graph), layer(h, e, *graph), rtol=0, atol=0)
+
+
+def test_outputs_may_be_changed_in_place():
+    layer, (h, e) = GatedGCN(70), torch.randn(2, 9, 70)
+    graph = torch.randint(9, (2, 9)), torch.tensor([0, 9])
+    in_place, apart = (
+        torch.autograd.grad(double(layer(h, e, *graph)[0], 2).sum(), layer.own.weight)
+        for double in (torch.Tensor.mul_, torch.mul)
+    )
+    torch.testing.assert_close(in_place, apart)
 
 
 def test_two_forward_passes_keep_their_own_records():
