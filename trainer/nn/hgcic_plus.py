@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import dropout, scaled_dot_product_attention
 
 from hiergraph.pipeline.errors import HiergraphError
@@ -36,6 +37,8 @@ from hiergraph.trainer.nn.shortcuts import (
 HEADS = 4
 GATE_FLOOR = -20.0
 MAX_LAYERS = 100
+# Not cuDNN's, whose gradient is NaN once all of a row's scores are far below zero.
+_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 _ALWAYS = {"adj": "spatial", "edge_cues": columns_named(*COLOUR_AND_POSITION, "area"), "keys": 128}
 PRESETS: Presets = {
     "fast": {**_ALWAYS, "epochs": 16, "batch_size": 128},
@@ -64,7 +67,7 @@ class Attention(nn.Module):
         key, value = key[:, :, : self.keys], value[:, :, : self.keys]
         if h.is_cpu:  # where bfloat16 makes the backward pass several times slower
             query, key, value = map(at_least_float32, (query, key, value))
-        with without_autocast(h):
+        with without_autocast(h), sdpa_kernel(_BACKENDS):
             attended = scaled_dot_product_attention(query, key, value, real)
         graphs = owners(ptr, h.shape[0])
         slot = (roots[graphs] - torch.arange(h.shape[0], device=h.device)).clamp(max=largest - 1)

@@ -11,8 +11,8 @@ GENERATIONS = (4, 32)
 
 
 def owners(ptr: Tensor, vertices: int) -> Tensor:
-    """Each vertex's graph."""
-    return torch.bucketize(torch.arange(vertices, device=ptr.device), ptr[1:], right=True)
+    """Each vertex's graph. Compiled for a GPU, `bucketize` would misread a slice of `ptr`."""
+    return torch.bucketize(torch.arange(vertices, device=ptr.device), ptr, right=True) - 1
 
 
 def pool(h: Tensor, ptr: Tensor, *reductions: str) -> Tensor:
