@@ -63,10 +63,16 @@ class Task:
         return batch.num_graphs
 
     def loss(self, logits: Tensor, batch: Batch, weights: Tensor, config: Config) -> Tensor:
-        # torch's own `weight` would also tilt the smoothed targets towards rare classes.
-        y, smoothing = batch.y, config.label_smoothing
-        losses = cross_entropy(logits, y, reduction="none", label_smoothing=smoothing)
-        return (losses * weights[y.clamp(min=0)]).sum() / (y >= 0).sum()
+        def against(y: Tensor) -> Tensor:
+            # torch's own `weight` would also tilt the smoothed targets towards rare classes.
+            smoothing = config.label_smoothing
+            losses = cross_entropy(logits, y, reduction="none", label_smoothing=smoothing)
+            return losses * weights[y.clamp(min=0)]
+
+        losses = against(batch.y)
+        if "partner_y" in batch:
+            losses = losses.lerp(against(batch.partner_y), batch.partner_share)
+        return losses.sum() / (batch.y >= 0).sum()
 
     def truth(self, batch: Batch) -> Tensor:
         return batch.y

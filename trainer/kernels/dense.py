@@ -12,20 +12,21 @@ _FEW_INPUTS = 16
 _ONEDNN_IS_QUICKER = processor_has("avx512f") and torch.backends.mkldnn.is_available()
 
 
-def uses_onednn(x: Tensor, weight: Tensor) -> bool:
-    pays = len(x) * weight.numel() >= _WORTHWHILE and len(weight) <= _MOST_OUTPUTS
-    return pays and _ONEDNN_IS_QUICKER
-
-
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`functional.linear` through oneDNN. Torch's own choice, MKL, leaves AMD's AVX-512 unused.
+    """`functional.linear`, whose own choice of library, MKL, leaves AMD's AVX-512 unused."""
+    is_worthwhile = len(x) * weight.numel() >= _WORTHWHILE and len(weight) <= _MOST_OUTPUTS
+    if is_worthwhile and _ONEDNN_IS_QUICKER:
+        return _through_onednn(x, weight, bias)
+    if weight.shape[1] <= _FEW_INPUTS:  # in this layout, MKL finds its gradient 4 times as fast
+        weight = weight.T.contiguous().T
+    return functional.linear(x, weight, bias)
 
-    Torch sends a convolution to oneDNN if it is dilated, which a 1 x 1 window does not notice.
-    """
-    if not uses_onednn(x, weight):
-        if weight.shape[1] <= _FEW_INPUTS:  # in this layout, MKL finds its gradient 4 times as fast
-            weight = weight.T.contiguous().T
-        return functional.linear(x, weight, bias)
+
+def _through_onednn(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Torch sends it a convolution that is dilated, which a 1 x 1 window does not notice."""
+    # oneDNN keeps code for each shape that it meets, which splits the heap, so offer it few.
+    if spare := -len(x) % 2 ** max(len(x).bit_length() - 5, 0):
+        return _through_onednn(functional.pad(x, (0, 0, 0, spare)), weight, bias)[: len(x)]
     image = x.contiguous()[None, :, None].permute(0, 3, 1, 2)
     mapped = functional.conv2d(image, weight[:, :, None, None], bias, dilation=(1, 2))
     return mapped.permute(0, 2, 3, 1).reshape(len(x), -1)

@@ -12,7 +12,14 @@ from torch import Tensor
 
 from hiergraph.pipeline.jit import helper, inlined, parallel
 from hiergraph.trainer.kernels.norms import find_moments, normal_backward
-from hiergraph.trainer.kernels.padded import as_factors, padded, rows_of, wants_pairs
+from hiergraph.trainer.kernels.padded import (
+    as_factors,
+    padded,
+    rows_of,
+    trimmed,
+    untrimmed,
+    wants_pairs,
+)
 from hiergraph.trainer.kernels.products import add_transposed_product, product
 from hiergraph.trainer.kernels.row_math import add_rows, gelu_and_slope
 from hiergraph.trainer.kernels.rows import get, get_tile, put, put_tile, row_dtype, tile_count
@@ -25,34 +32,30 @@ _DOWN, _ZERO = 2, 3
 
 def feed_forward(h: Tensor, *layers: tuple[Tensor, Tensor]) -> Tensor:
     """`layers` are the norm's gain and bias, and each map's weight and bias."""
-    ((gain, shift), (up, up_bias), (down, down_bias)), width = layers, h.shape[1]
+    (gain, shift), (up, up_bias), (down, down_bias) = layers
     # The norm's gain and bias fold into the first map.
     weights = torch.stack([*(up * gain).chunk(2), *down.chunk(2, dim=1)])
     biases = [*(up_bias + (up * shift).sum(1)).chunk(2), down_bias, torch.zeros_like(down_bias)]
-    change = _FeedForward.apply(padded(h), weights, padded(torch.stack(biases)), wants_pairs())
-    return change[:, :width] if change.shape[1] > width else change
+    return _FeedForward.apply(h, weights, padded(torch.stack(biases)), wants_pairs())
 
 
 class _FeedForward(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, h: Tensor, weights: Tensor, vectors: Tensor, paired: bool) -> Tensor:
-        dtype, out, hidden = (
-            row_dtype(weights.shape[1]),
-            torch.empty_like(h),
-            h.new_empty(2, *h.shape),
-        )
+        width, h = weights.shape[1], untrimmed(h)
+        dtype, out, hidden = row_dtype(width), torch.empty_like(h), h.new_empty(2, *h.shape)
         scratch = h.new_empty(thread_count(), 2, _BLOCK, h.shape[1])
-        ctx.settings = np.float32(1 / weights.shape[1]), paired
+        ctx.settings = np.float32(1 / width), paired
         rows = (rows_of(each, dtype) for each in (out, h, hidden, scratch, vectors))
         arguments: Any = (*rows, as_factors(weights.mT, paired), *ctx.settings)
         _forward(*arguments)
         ctx.save_for_backward(h, hidden, weights)
-        return out
+        return trimmed(out, width)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, after: Tensor) -> tuple[Tensor | None, ...]:
-        h, hidden, weights = ctx.saved_tensors
+        (h, hidden, weights), after = ctx.saved_tensors, untrimmed(after)
         width, threads, grad = weights.shape[1], thread_count(), torch.empty_like(h)
         scratch = h.new_empty(threads, 3, _BLOCK, h.shape[1])
         shares = h.new_zeros(threads, 4, width, h.shape[1]), h.new_zeros(threads, 4, h.shape[1])
@@ -61,7 +64,7 @@ class _FeedForward(torch.autograd.Function):
         )
         arguments: Any = (*rows, as_factors(weights, ctx.settings[1]), *ctx.settings)
         _backward(*arguments)
-        return grad, shares[0].sum(0)[..., :width].mT, shares[1].sum(0), None
+        return trimmed(grad, width), shares[0].sum(0)[..., :width].mT, shares[1].sum(0), None
 
 
 @parallel

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear, pad
+from torch.nn.functional import linear
 from torch.nn.modules import module as every_module
 
 from hiergraph.pipeline.messages import say
@@ -89,10 +89,6 @@ def mapped(module: Any, x: Tensor) -> Tensor:
         return x
     if not (can_fuse(x) and is_stock(module, nn.Linear) and x.ndim == 2):
         return module(x)
-    # oneDNN keeps code for each shape that it meets, which splits the heap, so offer it few.
-    spare = -len(x) % 2 ** max(len(x).bit_length() - 5, 0)
-    if spare and dense.uses_onednn(x, module.weight):
-        return dense.linear(pad(x, (0, 0, 0, spare)), module.weight, module.bias)[: len(x)]
     return dense.linear(x, module.weight, module.bias)
 
 

@@ -4,6 +4,7 @@ from torch.nn.functional import normalize
 from torch_geometric.data import Batch, Data
 
 from hiergraph.pipeline import HiergraphError
+from hiergraph.trainer import ShardLoader
 from hiergraph.trainer.data.augmentation import AUGMENTATIONS, augment, parse_augmentation
 from hiergraph.trainer.data.fields import PreparedData
 
@@ -19,13 +20,14 @@ def planes(count=16, points=40):
         pos = torch.linalg.cross(torch.randn(points, 3), normal[None])
         features = torch.cat([normal, torch.tensor([0.5]), SIDES.log1p()]).expand(points, -1)
         clouds.append(PreparedData(x=torch.cat([pos, features], dim=1), pos=pos))
+        clouds[-1].y = torch.tensor([len(clouds) - 1])
         clouds[-1].prepared = {"columns": COLUMNS, "scaling": "by a typical size of 1"}
     return Batch.from_data_list(clouds)
 
 
 def graphs():
     torch.manual_seed(0)
-    graph = Data(x=torch.ones(500, 6), edge_index=torch.tensor([[0], [1]]))
+    graph = Data(x=torch.ones(500, 6), edge_index=torch.tensor([[0], [1]]), y=torch.tensor([0]))
     return Batch.from_data_list([graph] * 4)
 
 
@@ -72,6 +74,27 @@ def test_regions_are_dropped_whole_and_jittered_by_the_amount():
     assert set(totals.tolist()) == {0, 6}
     assert (totals == 0).float().mean() == pytest.approx(0.25, abs=0.03)
     assert augment(graphs(), "jitter:0.2").x.std() == pytest.approx(0.2, rel=0.03)
+
+
+def test_columns_are_masked_for_a_whole_graph_and_keep_their_mean():
+    graph = Data(x=torch.ones(3, 500), edge_index=torch.tensor([[0], [1]]))
+    torch.manual_seed(0)
+    x = augment(Batch.from_data_list([graph] * 8), "mask:0.2").x.view(8, 3, 500)
+    assert (x == x[:, :1]).all()
+    assert not x[0].equal(x[1])
+    assert set(x.flatten().tolist()) == {0, 1.25}
+    assert x.mean() == pytest.approx(1, abs=0.03)
+
+
+def test_cut_edges_become_loops_of_no_length(graph_store):
+    before, after = (next(iter(ShardLoader(graph_store, adj="knn"))) for _ in range(2))
+    torch.manual_seed(0)
+    source, target = augment(after, "cut:0.3").edge_index
+    is_cut = source != before.edge_index[0]
+    assert is_cut.float().mean() == pytest.approx(0.3, abs=0.03)
+    assert target.equal(before.edge_index[1])
+    assert source[is_cut].equal(target[is_cut])
+    assert after.edge_attr.equal(before.edge_attr.where(~is_cut[:, None], 0))
 
 
 @pytest.mark.parametrize(("data", "make"), [("clouds", planes), ("graphs", graphs)])

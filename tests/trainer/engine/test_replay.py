@@ -14,10 +14,10 @@ from tests.launches import WAITS, Launches
 @pytest.mark.parametrize(
     "given",
     [
-        {"model": "hgcic", "augmentation": "drop+jitter"},
+        {"model": "hgcic", "augmentation": "drop+jitter+mask+cut+mix"},
         {"model": "hgcic-plus", "dropout": 0.1},
         {"model": "g4gcn", "recipe": "paper"},
-        {"model": "dgcnn", "points": 16, "k": 3, "augmentation": "stretch+mirror+shift+drop"},
+        {"model": "dgcnn", "points": 16, "k": 3, "augmentation": "stretch+mirror+shift+drop+mix"},
         {"model": "dgcnn", "points": 16, "k": 3, "recipe": "paper"},
         {"model": "pointnet", "points": 16},
     ],
