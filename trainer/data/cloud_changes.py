@@ -32,7 +32,7 @@ class Clouds(NamedTuple):
             )
         if sides := self._axes_of("size"):
             # The box around an ellipsoid, which is exact for any shape while the axes stay axes.
-            sizes = values[:, :1, sides].expm1() if self.has_log_sizes else values[:, :1, sides]
+            sizes = values[..., sides].expm1() if self.has_log_sizes else values[..., sides]
             sizes = _times(sizes.square(), matrices.square()).sqrt()
             values[..., sides] = sizes.log1p() if self.has_log_sizes else sizes
         return values

@@ -27,6 +27,6 @@ def cut(batch: Batch, chance: float) -> None:
 
 
 def mask(batch: Batch, chance: float) -> None:
-    """Dropout of whole columns. Were it drawn for each region, the neighbours would fill it in."""
+    """Dropout of whole columns, so that no region can read a lost value from its neighbours."""
     is_kept = batch.x.new_empty(batch.num_graphs, batch.x.shape[1]).uniform_() >= chance
     batch.x = batch.x * (is_kept / (1 - chance))[batch.batch]

@@ -53,6 +53,15 @@ def test_size_is_stretched_with_the_axes():
     assert 0.85 <= factors.min() < 0.9 < 1.1 < factors.max() <= 1.15
 
 
+def test_mixed_points_keep_their_own_shapes_size_when_moved():
+    before, after = planes(), planes()
+    for batch, kind in ((before, "mix"), (after, "mix+mirror")):
+        batch.x[:, 7:] *= 1 + batch.batch[:, None] / 16
+        torch.manual_seed(0)
+        augment(batch, kind)
+    torch.testing.assert_close(after.x[:, 7:], before.x[:, 7:])
+
+
 def test_shift_and_mirror_draw_for_each_cloud():
     before = planes().pos.view(16, 40, 3)
     offsets = augment(planes(), "shift:0.3").pos.view(16, 40, 3) - before
