@@ -56,7 +56,9 @@ def parse_augmentation(kind: str | None, data: str) -> dict[str, float]:
 
 
 def augment(batch: Batch, kind: str | None) -> Batch:
-    """Make the changes that `kind` names, in order. Mixing adds `partner_y` and `partner_share`."""
+    """Change `batch` in place as `kind` says. Mixing adds `partner_y` and `partner_share`."""
+    if not isinstance(batch, Batch):
+        raise HiergraphError("`augment` takes a batch. For one sample, use `Batch.from_data_list`.")
     data = "graphs" if "edge_index" in batch else "clouds"
     for name, amount in parse_augmentation(kind, data).items():
         change, _ = AUGMENTATIONS[data][name]

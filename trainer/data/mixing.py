@@ -6,6 +6,11 @@ from torch_geometric.data import Batch
 
 from hiergraph.pipeline.errors import HiergraphError
 
+NEEDS_ONE_LABEL = (
+    "The augmentation mix needs one label for each sample, so it does not apply to region labels "
+    "or to samples with none. Leave it out."
+)
+
 
 def mix_graphs(batch: Batch, most: float) -> None:
     """Mixup (Zhang et al., 2018) of the features. A graph keeps its own edges.
@@ -42,10 +47,7 @@ def mix_clouds(batch: Batch, most: float) -> None:
 def _draw_partners(batch: Batch, most: float) -> tuple[Tensor, Tensor]:
     """Each sample's partner, and its share. Padding, which comes last, neither gives nor takes."""
     if batch.y is None or "counts" in batch:
-        raise HiergraphError(
-            "The augmentation mix needs one label for each sample, so it does not apply to "
-            "region labels or to samples with none. Leave it out."
-        )
+        raise HiergraphError(NEEDS_ONE_LABEL)
     is_real = batch.y >= 0
     places, shares = torch.rand(2, len(is_real), device=is_real.device)
     return (places * is_real.sum()).long(), most * shares * is_real

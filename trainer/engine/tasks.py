@@ -11,6 +11,8 @@ from torch_geometric.data import Batch
 
 from hiergraph.pipeline.errors import HiergraphError
 from hiergraph.pipeline.store.layout import Record, Store
+from hiergraph.trainer.data.augmentation import parse_augmentation
+from hiergraph.trainer.data.mixing import NEEDS_ONE_LABEL
 from hiergraph.trainer.engine.config import Config
 from hiergraph.trainer.engine.metrics import roc_auc, score_confusion, wilson_interval
 
@@ -70,7 +72,7 @@ class Task:
             return losses * weights[y.clamp(min=0)]
 
         losses = against(batch.y)
-        if "partner_y" in batch:
+        if hasattr(batch, "partner_y"):
             losses = losses.lerp(against(batch.partner_y), batch.partner_share)
         return losses.sum() / (batch.y >= 0).sum()
 
@@ -127,6 +129,11 @@ class RegionTask(Task):
         "label_smoothing": 0.0,
     }
     arguments: ClassVar[Record] = {"regions": True}
+
+    def check_config(self, config: Config, store: Store) -> None:
+        super().check_config(config, store)
+        if "mix" in parse_augmentation(config.augmentation, store.kind):
+            raise HiergraphError(NEEDS_ONE_LABEL)
 
     def _class_sizes(self, store: Store) -> np.ndarray:
         from hiergraph.pipeline.images.stored import expand, stored_names

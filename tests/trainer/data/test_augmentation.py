@@ -106,6 +106,11 @@ def test_cut_edges_become_loops_of_no_length(graph_store):
     assert after.edge_attr.equal(before.edge_attr.where(~is_cut[:, None], 0))
 
 
+def test_a_lone_sample_is_refused():
+    with pytest.raises(HiergraphError, match="takes a batch"):
+        augment(graphs()[0], "mask")
+
+
 @pytest.mark.parametrize(("data", "make"), [("clouds", planes), ("graphs", graphs)])
 def test_no_change_reads_a_value(data, make):
     """Tensors on the meta device have none."""

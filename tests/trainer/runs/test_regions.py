@@ -5,6 +5,7 @@ from sklearn.metrics import jaccard_score
 
 from hiergraph.pipeline import HiergraphError, build_graphs
 from hiergraph.trainer import TrainSettings, evaluate, predict, train
+from hiergraph.trainer.runs.training import Request
 from tests.generated import COLOURS, picture
 from tests.support import IN_PROCESS
 
@@ -57,3 +58,8 @@ def test_predicted_masks_replace_only_their_own_kind(trained, scenes, tmp_path):
         predict(run, [image, scenes / "masks" / "0.png"], out=tmp_path)
     with pytest.raises(HiergraphError, match="give --out"):
         predict(run, image)
+
+
+def test_mixing_is_refused_before_anything_trains(trained):
+    with pytest.raises(HiergraphError, match="one label for each sample"):
+        Request.of({"augmentation": "mask+mix"}, trained[1])
